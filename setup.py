@@ -1,0 +1,105 @@
+"""Builds the Cython modules: the vector code once for each instruction set and precision."""
+
+import os
+import platform
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+NATIVE = Path("src/kernlogit/_native")
+SANITIZE = os.environ.get("KERNLOGIT_SANITIZE") == "1"
+
+# Never -ffast-math, which changes the whole process, nor -march=native.
+GNU_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
+MSVC_FLAGS = ["/O2", "/fp:precise", "/std:c11"]
+SANITIZER_FLAGS = ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+VECTOR_FLAGS = {
+    "avx2": {"gnu": ["-mavx2", "-mfma"], "msvc": ["/arch:AVX2"]},
+    "avx512": {"gnu": ["-mavx512f", "-mavx512dq", "-mfma"], "msvc": ["/arch:AVX512"]},
+}
+
+
+def targets_x86():
+    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    if "universal2" in target:
+        target = platform.machine()
+    return "arm64" not in target and ("x86_64" in target or "amd64" in target)
+
+
+def extensions():
+    instruction_sets = ["baseline", *(VECTOR_FLAGS if targets_x86() else [])]
+    names = [f"{isa}_{precision}" for isa in instruction_sets for precision in ("f64", "f32")]
+    return [
+        Extension(
+            f"kernlogit._native.{name}",
+            [(NATIVE / f"{name}.pyx").as_posix()],
+            include_dirs=[NATIVE.as_posix()],
+            depends=[(NATIVE / "simd.h").as_posix()],
+            define_macros=[("KL_SINGLE", "1")] if name.endswith("f32") else [],
+        )
+        for name in [*names, "dense", "sparse", "cpu"]
+    ]
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self):
+        super().finalize_options()
+        self.parallel = self.parallel or True
+
+    def build_extensions(self):
+        family = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
+        compile_flags, link_flags = self.openmp_flags(family)
+        compile_flags = [*(MSVC_FLAGS if family == "msvc" else GNU_FLAGS), *compile_flags]
+        if SANITIZE:
+            compile_flags += SANITIZER_FLAGS
+            link_flags += SANITIZER_FLAGS
+        for extension in self.extensions:
+            isa = extension.name.rpartition(".")[2].partition("_")[0]
+            extension.extra_compile_args = compile_flags + VECTOR_FLAGS.get(isa, {}).get(family, [])
+            extension.extra_link_args = link_flags
+        super().build_extensions()
+
+    def openmp_flags(self, family):
+        """Compile and link flags for OpenMP, or none if the compiler cannot use it."""
+        if family == "msvc":
+            return ["/openmp"], []
+        flags = ["-fopenmp"], ["-fopenmp"]
+        if sys.platform == "darwin" and not self.links(*flags):
+            flags = ["-Xpreprocessor", "-fopenmp"], ["-lomp"]  # Apple Clang with libomp
+        if self.links(*flags):
+            return flags
+        self.warn("the compiler has no OpenMP: kernlogit will run on one thread")
+        return [], []
+
+    def links(self, compile_flags, link_flags):
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main() { return !omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=compile_flags)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_flags)
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(
+    cmdclass={"build_ext": BuildExtensions},
+    ext_modules=cythonize(
+        extensions(),
+        build_dir="build/cython-checked" if SANITIZE else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": SANITIZE,
+            "initializedcheck": SANITIZE,
+            "wraparound": False,
+            "cdivision": True,
+        },
+    ),
+)

@@ -1,0 +1,1 @@
+"""Kernels: frozen values that describe themselves to the native code as programs of terms."""

@@ -1,0 +1,26 @@
+"""The compiled modules, and the choice among their builds for each instruction set."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import cpu
+
+AVAILABLE = [name for name in cpu.instruction_sets() if find_spec(f"{__name__}.{name}_f64")]
+ISA = os.environ.get("KERNLOGIT_ISA") or AVAILABLE[-1]
+if ISA not in AVAILABLE:
+    raise ImportError(f"KERNLOGIT_ISA is {ISA!r}, but this CPU and build offer only {AVAILABLE}")
+
+if TYPE_CHECKING:
+    from . import baseline_f32 as f32
+    from . import baseline_f64 as f64
+else:
+    f32 = import_module(f"{__name__}.{ISA}_f32")
+    f64 = import_module(f"{__name__}.{ISA}_f64")
+
+BY_DTYPE = {np.dtype(np.float32): f32, np.dtype(np.float64): f64}

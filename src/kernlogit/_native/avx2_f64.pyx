@@ -1,0 +1,5 @@
+ctypedef double real
+
+include "tiles.pxi"
+include "losses.pxi"
+include "sweeps.pxi"

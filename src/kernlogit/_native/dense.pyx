@@ -1,0 +1,165 @@
+"""Dense linear algebra: one-thread BLAS calls on fixed pieces, spread over the OpenMP threads.
+
+This keeps a single thread pool busy and makes the bits independent of the thread count.
+Matrices are row-major with contiguous rows; BLAS sees their transposes.
+"""
+
+from cython cimport floating
+from cython.parallel cimport prange, threadid
+from libc.stdlib cimport free, malloc
+from scipy.linalg cimport cython_blas as blas
+
+include "subnormals.pxi"
+
+cdef enum:
+    PIECE = 192
+    GATHERED = 256
+
+PIECE_SIZE = PIECE
+GATHER_ENTRIES = 2 * GATHERED * PIECE
+
+
+cdef inline int leading(const floating[:, :] matrix) noexcept nogil:
+    return <int>max(matrix.strides[0] // <Py_ssize_t>sizeof(floating), matrix.shape[1])
+
+
+cdef inline Py_ssize_t n_pieces(Py_ssize_t size) noexcept nogil:
+    return (size + PIECE - 1) // PIECE
+
+
+cdef inline int piece_size(Py_ssize_t size, Py_ssize_t piece) noexcept nogil:
+    return <int>min(<Py_ssize_t>PIECE, size - piece * PIECE)
+
+
+cdef void gemm(
+    char* trans_a, char* trans_b, int m, int n, int k, floating alpha, const floating* a, int lda,
+    const floating* b, int ldb, floating* c, int ldc,
+) noexcept nogil:
+    cdef floating one = 1
+    cdef floating* left = <floating*>a
+    cdef floating* right = <floating*>b
+    cdef unsigned mode = flush_subnormals()
+    if floating is float:
+        blas.sgemm(trans_a, trans_b, &m, &n, &k, &alpha, left, &lda, right, &ldb, &one, c, &ldc)
+    else:
+        blas.dgemm(trans_a, trans_b, &m, &n, &k, &alpha, left, &lda, right, &ldb, &one, c, &ldc)
+    restore_mode(mode)
+
+
+def subtract_product(
+    floating[:, :] out, const floating[:, :] a, const floating[:, :] b, bint lower, int n_threads
+):
+    """out -= a @ b.T; if `lower`, only in the pieces that reach the lower triangle."""
+    cdef Py_ssize_t count = n_pieces(out.shape[0])
+    cdef Py_ssize_t task, piece, row
+    cdef int height, width
+    for task in prange(count, nogil=True, schedule="dynamic", num_threads=n_threads):
+        piece = count - 1 - task
+        row = piece * PIECE
+        height = piece_size(out.shape[0], piece)
+        width = <int>(min(row + height, out.shape[1]) if lower else out.shape[1])
+        gemm(
+            b"T", b"N", width, height, <int>a.shape[1], <floating>-1,
+            &b[0, 0], leading(b), &a[row, 0], leading(a), &out[row, 0], leading(out),
+        )
+
+
+cdef void trsm(int m, int n, const floating* a, int lda, floating* b, int ldb) noexcept nogil:
+    """Solve by halves, which leaves most of the work to the much faster gemm."""
+    cdef int half = m // 32 * 16
+    cdef floating one = 1
+    cdef unsigned mode
+    if half:
+        trsm(half, n, a, lda, b, ldb)
+        a += <Py_ssize_t>half * lda
+        gemm(b"T", b"N", m - half, n, half, <floating>-1, a, lda, b, ldb, b + half, ldb)
+        trsm(m - half, n, a + half, lda, b + half, ldb)
+        return
+    mode = flush_subnormals()
+    if floating is float:
+        blas.strsm(b"L", b"U", b"T", b"N", &m, &n, &one, <float*>a, &lda, b, &ldb)
+    else:
+        blas.dtrsm(b"L", b"U", b"T", b"N", &m, &n, &one, <double*>a, &lda, b, &ldb)
+    restore_mode(mode)
+
+
+def solve_rows(floating[:, :] rows, const floating[:, :] lower, int n_threads):
+    """Replace each row r by lower^-1 r."""
+    cdef Py_ssize_t piece
+    for piece in prange(
+        n_pieces(rows.shape[0]), nogil=True, schedule="dynamic", num_threads=n_threads
+    ):
+        trsm(
+            <int>rows.shape[1], piece_size(rows.shape[0], piece), &lower[0, 0], leading(lower),
+            &rows[piece * PIECE, 0], leading(rows),
+        )
+
+
+cdef struct Panel:
+    Py_ssize_t group  # the class whose factor it is cut from
+    Py_ssize_t offset  # its first row and column in the output
+    int width
+    int stride
+    const void* values
+
+
+cdef void add_panel_pair(
+    Panel a, Panel b, const double* diagonal, const double* a_roots, const double* b_roots,
+    Py_ssize_t n_rows, floating* buffer, floating* out, int ldc,
+) noexcept nogil:
+    cdef floating* a_rows = buffer
+    cdef floating* b_rows = buffer + GATHERED * PIECE
+    cdef const floating* source
+    cdef floating weight
+    cdef int count = 0, j
+    cdef Py_ssize_t row
+    cdef unsigned mode = flush_subnormals()
+    for row in range(n_rows):
+        weight = <floating>(diagonal[row] if a.group == b.group else -a_roots[row] * b_roots[row])
+        if weight != 0:
+            source = <const floating*>a.values + row * a.stride
+            for j in range(a.width):
+                a_rows[count * a.width + j] = weight * source[j]
+            source = <const floating*>b.values + row * b.stride
+            for j in range(b.width):
+                b_rows[count * b.width + j] = source[j]
+            count += 1
+        if count == GATHERED or (count and row == n_rows - 1):
+            gemm(
+                b"N", b"T", b.width, a.width, count, <floating>1, b_rows, b.width,
+                a_rows, a.width, out + a.offset * ldc + b.offset, ldc,
+            )
+            count = 0
+    restore_mode(mode)
+
+
+def add_curvature(
+    floating[:, ::1] out, list panels, const Py_ssize_t[:, ::1] pairs,
+    const double[:, ::1] diagonals, const double[:, ::1] roots, floating[:, ::1] buffers,
+):
+    """Add blocks of L' W L to `out`, skipping rows of zero weight.
+
+    A panel is (class, offset in `out`, at most PIECE columns of that class's factor), and
+    `pairs` lists the blocks by their panels. W couples class a with itself by diagonals[a] and
+    with class b by -roots[a] * roots[b]. `buffers` has GATHER_ENTRIES for each thread.
+    """
+    cdef const floating[:, :] values
+    cdef Py_ssize_t index, task
+    cdef Panel a, b
+    cdef int n_threads = <int>buffers.shape[0]
+    cdef Panel* table = <Panel*>malloc(len(panels) * sizeof(Panel))
+    if table == NULL:
+        raise MemoryError
+    try:
+        for index, (group, offset, matrix) in enumerate(panels):
+            values = matrix
+            table[index] = Panel(group, offset, values.shape[1], leading(values), &values[0, 0])
+        for task in prange(pairs.shape[0], nogil=True, schedule="dynamic", num_threads=n_threads):
+            a = table[pairs[task, 0]]
+            b = table[pairs[task, 1]]
+            add_panel_pair(
+                a, b, &diagonals[a.group, 0], &roots[a.group, 0], &roots[b.group, 0],
+                diagonals.shape[1], &buffers[threadid(), 0], &out[0, 0], <int>out.shape[1],
+            )
+    finally:
+        free(table)

@@ -1,0 +1,213 @@
+# Metrics: the sum over features that a kernel starts from, on one register tile.
+#
+# A register tile is ROWS rows of X against one packed panel of Y. Every entry depends on its
+# own pair of rows alone, so values are symmetric and the same in any batch.
+
+cdef enum:
+    ROWS = 4
+    REGISTER_TILE = ROWS * VECS
+
+cdef enum Metric:
+    DOT
+    SQUARED
+    MANHATTAN
+    CHI_SQUARED
+    TANIMOTO
+    GIVEN
+
+METRICS = {
+    "dot": DOT,
+    "squared": SQUARED,
+    "manhattan": MANHATTAN,
+    "chi_squared": CHI_SQUARED,
+    "tanimoto": TANIMOTO,
+    "given": GIVEN,
+}
+
+# From this many features on, |x|^2 + |y|^2 - 2 x.y repays its guard against cancellation.
+cdef enum:
+    EXPANSION_FEATURES = 24
+
+cdef struct Operands:
+    const real* x  # row-major; for GIVEN, the values themselves
+    const real* x_norms
+    const real* y  # packed: [panel][feature][PANEL]
+    const real* y_norms
+    const real* scales  # one per feature; SQUARED may go without
+    Py_ssize_t x_stride
+    Py_ssize_t n_rows
+    Py_ssize_t n_features
+
+# Tags that make Cython write one copy of the feature loop for each kind of summand.
+cdef struct Product:
+    char tag
+cdef struct Square:
+    char tag
+cdef struct ScaledSquare:
+    char tag
+cdef struct Absolute:
+    char tag
+cdef struct ChiSquare:
+    char tag
+
+ctypedef fused Summand:
+    Product
+    Square
+    ScaledSquare
+    Absolute
+    ChiSquare
+
+
+cdef inline vec add_summand(Summand* kind, vec total, vec x, vec y, vec scale) noexcept nogil:
+    cdef vec step = x - y
+    if Summand is Product:
+        return fma(x, y, total)
+    elif Summand is Square:
+        return fma(step, step, total)
+    elif Summand is ScaledSquare:
+        return fma(step * scale, step, total)
+    elif Summand is Absolute:
+        return fma(vabs(step), scale, total)
+    else:
+        return fma(step / vmax(splat(by_precision(1e-37, 1e-307)), x + y), step * scale, total)
+
+
+cdef inline Py_ssize_t clamped_row(const Operands* data, Py_ssize_t row) noexcept nogil:
+    """Rows past the end repeat the last one, so edge tiles need no code of their own."""
+    return min(row, data.n_rows - 1)
+
+
+cdef inline void sum_features(
+    Summand* kind, const Operands* data, Py_ssize_t row, Py_ssize_t column, vec* out
+) noexcept nogil:
+    cdef vec totals[ROWS][VECS]
+    cdef vec y[VECS]
+    cdef const real* x[ROWS]
+    cdef const real* panel = data.y + column * data.n_features
+    cdef vec scale = splat(1)
+    cdef Py_ssize_t i, j, feature
+    for i in range(ROWS):
+        x[i] = data.x + clamped_row(data, row + i) * data.x_stride
+        for j in range(VECS):
+            totals[i][j] = splat(0)
+    for feature in range(data.n_features):
+        if Summand is not Product and Summand is not Square:
+            scale = splat(data.scales[feature])
+        for j in range(VECS):
+            y[j] = load(panel + feature * PANEL + j * LANES)
+        for i in range(ROWS):
+            for j in range(VECS):
+                totals[i][j] = add_summand(kind, totals[i][j], splat(x[i][feature]), y[j], scale)
+    for i in range(ROWS):
+        for j in range(VECS):
+            out[i * VECS + j] = totals[i][j]
+
+
+cdef inline vec norm_sum(
+    const Operands* data, Py_ssize_t row, Py_ssize_t column, Py_ssize_t entry
+) noexcept nogil:
+    cdef vec x_norm = splat(data.x_norms[clamped_row(data, row + entry // VECS)])
+    return x_norm + load(data.y_norms + column + entry % VECS * LANES)
+
+
+cdef void expanded_squares(
+    const Operands* data, Py_ssize_t row, Py_ssize_t column, vec* out
+) noexcept nogil:
+    """Squared distances from dot products; direct differences where those would cancel."""
+    cdef vec floors[REGISTER_TILE]
+    cdef vec direct[REGISTER_TILE]
+    cdef vec norms
+    cdef vec cancelled = splat(0)
+    cdef Py_ssize_t entry
+    sum_features(<Product*>NULL, data, row, column, out)
+    for entry in range(REGISTER_TILE):
+        norms = norm_sum(data, row, column, entry)
+        out[entry] = fma(out[entry], splat(-2), norms)
+        floors[entry] = norms * splat(by_precision(1.0 / 8, 1.0 / 32))
+        cancelled = if_less(floors[entry], out[entry], cancelled, splat(1))
+    if lane_sum(cancelled) > 0:
+        sum_features(<Square*>NULL, data, row, column, direct)
+        for entry in range(REGISTER_TILE):
+            out[entry] = if_less(floors[entry], out[entry], out[entry], direct[entry])
+
+
+cdef void tanimoto_ratios(
+    const Operands* data, Py_ssize_t row, Py_ssize_t column, vec* out
+) noexcept nogil:
+    cdef vec either
+    cdef Py_ssize_t entry
+    sum_features(<Product*>NULL, data, row, column, out)
+    for entry in range(REGISTER_TILE):
+        either = norm_sum(data, row, column, entry) - out[entry]
+        out[entry] = if_less(splat(0), either, out[entry] / either, splat(1))
+
+
+cdef void copy_given(
+    const Operands* data, Py_ssize_t row, Py_ssize_t column, vec* out
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef Py_ssize_t width = data.n_features - column
+    cdef const real* source
+    for i in range(ROWS):
+        source = data.x + clamped_row(data, row + i) * data.x_stride + column
+        if width >= PANEL:
+            for j in range(VECS):
+                out[i * VECS + j] = load(source + j * LANES)
+        else:
+            memset(out + i * VECS, 0, PANEL * sizeof(real))
+            memcpy(out + i * VECS, source, width * sizeof(real))
+
+
+cdef inline void measure(
+    Metric metric, const Operands* data, Py_ssize_t row, Py_ssize_t column, vec* out
+) noexcept nogil:
+    if metric == DOT:
+        sum_features(<Product*>NULL, data, row, column, out)
+    elif metric == MANHATTAN:
+        sum_features(<Absolute*>NULL, data, row, column, out)
+    elif metric == CHI_SQUARED:
+        sum_features(<ChiSquare*>NULL, data, row, column, out)
+    elif metric == TANIMOTO:
+        tanimoto_ratios(data, row, column, out)
+    elif metric == GIVEN:
+        copy_given(data, row, column, out)
+    elif data.scales != NULL:
+        sum_features(<ScaledSquare*>NULL, data, row, column, out)
+    elif data.n_features < EXPANSION_FEATURES:
+        sum_features(<Square*>NULL, data, row, column, out)
+    else:
+        expanded_squares(data, row, column, out)
+
+
+def packed_rows(Py_ssize_t n_rows):
+    """The row count that `pack` pads to."""
+    return round_up(n_rows, PANEL)
+
+
+def pack(const real[:, ::1] rows, real[::1] out):
+    """Lay rows out in panels, as the right-hand side of a metric."""
+    cdef Py_ssize_t row, feature, first
+    cdef Py_ssize_t n_features = rows.shape[1]
+    with nogil:
+        for row in range(round_up(rows.shape[0], PANEL)):
+            first = row // PANEL * PANEL * n_features + row % PANEL
+            for feature in range(n_features):
+                out[first + feature * PANEL] = rows[row, feature] if row < rows.shape[0] else 0
+
+
+def squared_norms(const real[:, ::1] rows, real[::1] out):
+    """|x|^2 of each row, rounded exactly as the DOT metric rounds x.x."""
+    cdef vec totals[ROWS]
+    cdef vec value
+    cdef Py_ssize_t group, i, feature
+    cdef Py_ssize_t last = rows.shape[0] - 1
+    with nogil:
+        for group in range(ceil_div(rows.shape[0], ROWS)):
+            for i in range(ROWS):
+                totals[i] = splat(0)
+            for feature in range(rows.shape[1]):
+                for i in range(ROWS):
+                    value = splat(rows[min(group * ROWS + i, last), feature])
+                    totals[i] = fma(value, value, totals[i])
+            for i in range(ROWS):
+                memcpy(&out[min(group * ROWS + i, last)], &totals[i], sizeof(real))

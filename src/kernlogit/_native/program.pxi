@@ -1,0 +1,136 @@
+# A kernel as a postfix program, run on strips of values that stay in the first-level cache.
+
+cdef enum:
+    STRIP_ROWS = 16
+    STRIP = STRIP_ROWS * VECS
+    TILE = 128
+    # Python emits the longer operand first, so this depth serves 2^15 terms.
+    STACK_DEPTH = 16
+
+TILE_SIZE = TILE
+
+cdef enum Operation:
+    TERM
+    ADD
+    MULTIPLY
+    SCALE
+
+cdef struct Step:
+    Operation operation
+    Metric metric
+    Shape shape
+    Operands data
+
+cdef struct Code:
+    Step* steps
+    Py_ssize_t n_steps
+    Py_ssize_t n_rows
+    Py_ssize_t n_columns
+
+
+cdef const real* first_entry(const real[::1] values):
+    if values is None:
+        return NULL
+    return &values[0]
+
+
+cdef void read_term(Step* step, term) except *:
+    metric, profile, (rate, offset, exponent), rows, x_norms, y, y_norms, scales = term
+    cdef const real[:, :] x = rows
+    step.operation = TERM
+    step.metric = METRICS[metric]
+    step.shape = Shape(PROFILES[profile], rate, offset, exponent)
+    step.data = Operands(
+        &x[0, 0], first_entry(x_norms), first_entry(y), first_entry(y_norms), first_entry(scales),
+        x.strides[0] // <Py_ssize_t>sizeof(real), x.shape[0], x.shape[1],
+    )
+
+
+@cython.auto_pickle(False)
+cdef class Program:
+    """One block of a kernel matrix, ready to evaluate.
+
+    A step is "add", "multiply", a scale factor, or the tuple that `read_term` unpacks.
+    """
+
+    cdef Code code
+    cdef object arrays  # keeps what the steps point to alive
+
+    def __cinit__(self, list steps, Py_ssize_t n_rows, Py_ssize_t n_columns):
+        self.arrays = steps
+        self.code = Code(<Step*>malloc(len(steps) * sizeof(Step)), len(steps), n_rows, n_columns)
+        if self.code.steps == NULL:
+            raise MemoryError
+        cdef Py_ssize_t index
+        for index, step in enumerate(steps):
+            if isinstance(step, tuple):
+                read_term(&self.code.steps[index], step)
+            elif isinstance(step, str):
+                self.code.steps[index].operation = ADD if step == "add" else MULTIPLY
+            else:
+                self.code.steps[index].operation = SCALE
+                self.code.steps[index].shape.rate = step
+
+    def __dealloc__(self):
+        free(self.code.steps)
+
+
+cdef void run_strip(
+    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, vec* stack
+) noexcept nogil:
+    """Leave n_rows x PANEL values at the bottom of the stack; n_rows is a multiple of ROWS."""
+    cdef Py_ssize_t count = n_rows * VECS
+    cdef Py_ssize_t index, i
+    cdef const Step* step
+    cdef vec* top = stack  # the first free level
+    for index in range(code.n_steps):
+        step = &code.steps[index]
+        if step.operation == TERM:
+            for i in range(n_rows // ROWS):
+                measure(step.metric, &step.data, row + i * ROWS, column, top + i * REGISTER_TILE)
+            apply_profile(&step.shape, top, count)
+            top += STRIP
+        elif step.operation == SCALE:
+            for i in range(count):
+                top[i - STRIP] = top[i - STRIP] * splat(step.shape.rate)
+        else:
+            top -= STRIP
+            for i in range(count):
+                if step.operation == ADD:
+                    top[i - STRIP] = top[i - STRIP] + top[i]
+                else:
+                    top[i - STRIP] = top[i - STRIP] * top[i]
+
+
+cdef void evaluate(
+    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, Py_ssize_t n_columns,
+    real* out, Py_ssize_t stride,
+) noexcept nogil:
+    """Write a rectangle of kernel values. `column` is a multiple of PANEL."""
+    cdef vec stack[STACK_DEPTH * STRIP]
+    cdef Py_ssize_t panel, strip, height, width, i, j
+    cdef real* target
+    for panel in range(ceil_div(n_columns, PANEL)):
+        width = min(<Py_ssize_t>PANEL, n_columns - panel * PANEL)
+        for strip in range(ceil_div(n_rows, STRIP_ROWS)):
+            height = min(<Py_ssize_t>STRIP_ROWS, n_rows - strip * STRIP_ROWS)
+            run_strip(
+                code, row + strip * STRIP_ROWS, column + panel * PANEL, round_up(height, ROWS),
+                stack,
+            )
+            for i in range(height):
+                target = out + (strip * STRIP_ROWS + i) * stride + panel * PANEL
+                if width == PANEL:
+                    for j in range(VECS):
+                        store(target + j * LANES, stack[i * VECS + j])
+                else:
+                    memcpy(target, stack + i * VECS, width * sizeof(real))
+
+
+cdef inline Py_ssize_t tile_extent(Py_ssize_t size, Py_ssize_t tile) noexcept nogil:
+    return min(<Py_ssize_t>TILE, size - tile * TILE)
+
+
+cdef real* first_aligned(real[::1] buffer):
+    """The first 64-byte boundary in a buffer that has 16 entries to spare."""
+    return <real*>round_up(<Py_ssize_t>&buffer[0], 64)

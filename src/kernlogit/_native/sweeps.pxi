@@ -1,0 +1,174 @@
+# Sweeps over a plain row-major matrix of either precision, with float64 sums.
+
+from libc.math cimport NAN
+
+ctypedef fused entry:
+    float
+    double
+
+cdef enum:
+    SWEEP_ROWS = 4
+
+# Each chunk of rows sums into a vector of its own; those are added in order afterwards.
+cdef enum:
+    MAX_CHUNKS = 32
+
+
+cdef inline vec load_entries(const entry* source) noexcept nogil:
+    if entry is float:
+        return load_floats(source)
+    else:
+        return load(source)
+
+
+cdef inline void sweep_rows(
+    const entry* matrix, Py_ssize_t stride, Py_ssize_t n_columns, Py_ssize_t last,
+    Py_ssize_t dot_row, const double* vector, double* dots,
+    Py_ssize_t add_row, const double* factors, double* total,
+) noexcept nogil:
+    """Dot SWEEP_ROWS rows with `vector`, and add multiples of SWEEP_ROWS rows to `total`.
+
+    Either half is skipped when its vector is NULL. Doing both in one loop keeps memory busy
+    with the next rows while the last ones are used again from the cache.
+    """
+    cdef const entry* dotted[SWEEP_ROWS]
+    cdef const entry* added[SWEEP_ROWS]
+    cdef vec sums[SWEEP_ROWS]
+    cdef vec weights[SWEEP_ROWS]
+    cdef vec value
+    cdef Py_ssize_t i, j, column
+    for i in range(SWEEP_ROWS):
+        dotted[i] = matrix + min(dot_row + i, last) * stride
+        added[i] = matrix + min(add_row + i, last) * stride
+        sums[i] = splat(0)
+        weights[i] = splat(factors[i] if factors != NULL and add_row + i <= last else 0)
+    for j in range(n_columns // LANES):
+        column = j * LANES
+        if vector != NULL:
+            value = load(vector + column)
+            for i in range(SWEEP_ROWS):
+                sums[i] = fma(load_entries(dotted[i] + column), value, sums[i])
+        if factors != NULL:
+            value = load(total + column)
+            for i in range(SWEEP_ROWS):
+                value = fma(load_entries(added[i] + column), weights[i], value)
+            store(total + column, value)
+    for i in range(SWEEP_ROWS):
+        if vector != NULL and dot_row + i <= last:
+            dots[i] = lane_sum(sums[i])
+            for column in range(n_columns // LANES * LANES, n_columns):
+                dots[i] += dotted[i][column] * vector[column]
+        if factors != NULL and add_row + i <= last:
+            for column in range(n_columns // LANES * LANES, n_columns):
+                total[column] += added[i][column] * factors[i]
+
+
+cdef inline Py_ssize_t chunk_rows(Py_ssize_t n_rows) noexcept nogil:
+    return round_up(max(256, ceil_div(n_rows, MAX_CHUNKS)), SWEEP_ROWS)
+
+
+cdef double logistic_chunk(
+    const entry* gram, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop, const double* coef,
+    const double* targets, const double* weights, double penalty, double* gradient,
+) noexcept nogil:
+    cdef double scores[SWEEP_ROWS]
+    cdef double slopes[SWEEP_ROWS]
+    cdef double curvatures[SWEEP_ROWS]
+    cdef double ones[SWEEP_ROWS]
+    cdef double total = 0
+    cdef Py_ssize_t row = first, count, i
+    for i in range(SWEEP_ROWS):
+        ones[i] = 1
+    sweep_rows(gram, n, n, stop - 1, row, coef, scores, row, NULL, NULL)
+    while row < stop:
+        count = min(<Py_ssize_t>SWEEP_ROWS, stop - row)
+        total += logistic_rows(
+            scores, targets + row, weights + row if weights != NULL else <const double*>ones,
+            count, slopes, curvatures,
+        )
+        for i in range(count):
+            total += 0.5 * penalty * coef[row + i] * scores[i]
+            slopes[i] += penalty * coef[row + i]
+        sweep_rows(gram, n, n, stop - 1, row + SWEEP_ROWS, coef, scores, row, slopes, gradient)
+        row += SWEEP_ROWS
+    return total
+
+
+cdef void add_chunks(
+    const double* parts, Py_ssize_t n_chunks, Py_ssize_t stride, double[::1] out
+) noexcept nogil:
+    cdef Py_ssize_t chunk, i
+    for i in range(out.shape[0]):
+        out[i] = 0
+    for chunk in range(n_chunks):
+        for i in range(out.shape[0]):
+            out[i] += parts[chunk * stride + i]
+
+
+cdef double* allocate_zeros(Py_ssize_t size) except NULL:
+    cdef double* values = <double*>malloc(size * sizeof(double))
+    if values == NULL:
+        raise MemoryError
+    return <double*>memset(values, 0, size * sizeof(double))
+
+
+def loss_and_grad(
+    const entry[:, ::1] gram, const double[::1] coef, const double[::1] targets,
+    const double[::1] weights, double penalty, double[::1] gradient, int n_threads,
+):
+    """The two-class objective and its gradient, reading K once. NaN marks a bad y or weight."""
+    cdef Py_ssize_t n = gram.shape[0]
+    cdef Py_ssize_t step = chunk_rows(n)
+    cdef Py_ssize_t n_chunks = ceil_div(n, step)
+    cdef Py_ssize_t stride = round_up(n, 16)
+    cdef const double* row_weights = first_entry(weights)
+    cdef double totals[MAX_CHUNKS]
+    cdef double total = 0
+    cdef Py_ssize_t chunk, i
+    for i in range(n):
+        if not 0 <= targets[i] <= 1 or (row_weights != NULL and row_weights[i] < 0):
+            return NAN
+    cdef double* parts = allocate_zeros(n_chunks * stride)
+    for chunk in prange(n_chunks, nogil=True, schedule="dynamic", num_threads=n_threads):
+        totals[chunk] = logistic_chunk(
+            &gram[0, 0], n, chunk * step, min(n, (chunk + 1) * step), &coef[0], &targets[0],
+            row_weights, penalty, parts + chunk * stride,
+        )
+    add_chunks(parts, n_chunks, stride, gradient)
+    free(parts)
+    for chunk in range(n_chunks):
+        total += totals[chunk]
+    return total
+
+
+def matvec(const entry[:, :] matrix, const double[::1] vector, double[::1] out, int n_threads):
+    """out = matrix @ vector, for contiguous rows."""
+    cdef Py_ssize_t stride = matrix.strides[0] // <Py_ssize_t>sizeof(entry)
+    cdef Py_ssize_t group
+    for group in prange(
+        ceil_div(matrix.shape[0], SWEEP_ROWS), nogil=True, schedule="static", num_threads=n_threads
+    ):
+        sweep_rows(
+            &matrix[0, 0], stride, matrix.shape[1], matrix.shape[0] - 1,
+            group * SWEEP_ROWS, &vector[0], &out[group * SWEEP_ROWS], 0, NULL, NULL,
+        )
+
+
+def vecmat(const entry[:, :] matrix, const double[::1] vector, double[::1] out, int n_threads):
+    """out = vector @ matrix, for contiguous rows."""
+    cdef Py_ssize_t n = matrix.shape[0]
+    cdef Py_ssize_t stride = matrix.strides[0] // <Py_ssize_t>sizeof(entry)
+    cdef Py_ssize_t step = chunk_rows(n)
+    cdef Py_ssize_t n_chunks = ceil_div(n, step)
+    cdef Py_ssize_t width = round_up(matrix.shape[1], 16)
+    cdef double* parts = allocate_zeros(n_chunks * width)
+    cdef Py_ssize_t chunk, group, row
+    for chunk in prange(n_chunks, nogil=True, schedule="static", num_threads=n_threads):
+        for group in range(ceil_div(min(step, n - chunk * step), SWEEP_ROWS)):
+            row = chunk * step + group * SWEEP_ROWS
+            sweep_rows(
+                &matrix[0, 0], stride, matrix.shape[1], n - 1,
+                0, NULL, NULL, row, &vector[row], parts + chunk * width,
+            )
+    add_chunks(parts, n_chunks, width, out)
+    free(parts)
