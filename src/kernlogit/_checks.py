@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -215,14 +216,16 @@ def output(out: Any, shape: tuple[int, int], dtype: np.dtype[Any], *inputs: Matr
     return out
 
 
-def fits_in_memory(n_bytes: float, what: str, way_out: str) -> None:
-    """Refuse at once what the system would grant lazily and then kill the process for."""
-    if n_bytes < 2**28:
-        return
+@cache
+def machine_memory() -> int:
     import psutil
 
-    total = psutil.virtual_memory().total
-    if n_bytes > total:
+    return int(psutil.virtual_memory().total)
+
+
+def fits_in_memory(n_bytes: float, what: str, way_out: str) -> None:
+    """Refuse at once what the system would grant lazily and then kill the process for."""
+    if n_bytes > (total := machine_memory()):
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, but this machine has {total / 1e9:,.1f} GB; "
             + way_out

@@ -14,3 +14,6 @@ Matrix: TypeAlias = Any
 SINGLE: np.dtype[Any] = np.dtype(np.float32)
 DOUBLE: np.dtype[Any] = np.dtype(np.float64)
 EPSILON = float(np.finfo(DOUBLE).eps)
+SINGLE_ROUNDING = float(np.finfo(SINGLE).eps) / 2
+
+DEFAULT_MEMORY = 2 * 2**30

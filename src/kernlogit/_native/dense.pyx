@@ -11,6 +11,9 @@ from scipy.linalg cimport cython_blas as blas
 
 include "subnormals.pxi"
 
+cdef extern from "simd.h" nogil:
+    void prefetch "kl_prefetch" (const void* address)
+
 cdef enum:
     PIECE = 192
     GATHERED = 256
@@ -103,28 +106,43 @@ cdef struct Panel:
     const void* values
 
 
+cdef void gather(
+    Panel panel, const Py_ssize_t* rows, const floating* weights, int count, floating* out
+) noexcept nogil:
+    cdef const floating* source
+    cdef floating weight
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        # Rows are short and far apart, so the hardware cannot guess the next.
+        source = <const floating*>panel.values + rows[min(i + 6, count - 1)] * panel.stride
+        for j in range(panel.width * <Py_ssize_t>sizeof(floating) // 64 + 1):
+            prefetch(<const char*>source + 64 * j)
+        source = <const floating*>panel.values + rows[i] * panel.stride
+        weight = 1 if weights == NULL else weights[i]
+        for j in range(panel.width):
+            out[i * panel.width + j] = weight * source[j]
+
+
 cdef void add_panel_pair(
     Panel a, Panel b, const double* diagonal, const double* a_roots, const double* b_roots,
     Py_ssize_t n_rows, floating* buffer, floating* out, int ldc,
 ) noexcept nogil:
     cdef floating* a_rows = buffer
     cdef floating* b_rows = buffer + GATHERED * PIECE
-    cdef const floating* source
-    cdef floating weight
-    cdef int count = 0, j
+    cdef Py_ssize_t rows[GATHERED]
+    cdef floating weights[GATHERED]
+    cdef int count = 0
     cdef Py_ssize_t row
     cdef unsigned mode = flush_subnormals()
     for row in range(n_rows):
-        weight = <floating>(diagonal[row] if a.group == b.group else -a_roots[row] * b_roots[row])
-        if weight != 0:
-            source = <const floating*>a.values + row * a.stride
-            for j in range(a.width):
-                a_rows[count * a.width + j] = weight * source[j]
-            source = <const floating*>b.values + row * b.stride
-            for j in range(b.width):
-                b_rows[count * b.width + j] = source[j]
-            count += 1
+        rows[count] = row
+        weights[count] = <floating>(
+            diagonal[row] if a.group == b.group else -a_roots[row] * b_roots[row]
+        )
+        count += weights[count] != 0
         if count == GATHERED or (count and row == n_rows - 1):
+            gather(a, rows, &weights[0], count, a_rows)
+            gather(b, rows, <floating*>NULL, count, b_rows)
             gemm(
                 b"N", b"T", b.width, a.width, count, <floating>1, b_rows, b.width,
                 a_rows, a.width, out + a.offset * ldc + b.offset, ldc,

@@ -36,7 +36,11 @@ cdef inline void sweep_rows(
     cdef vec sums[SWEEP_ROWS]
     cdef vec weights[SWEEP_ROWS]
     cdef vec value
+    cdef Py_ssize_t whole = n_columns // LANES * LANES
     cdef Py_ssize_t i, j, column
+    cdef double tail
+    # The hardware follows a long row by itself, but not a jump to the next short ones.
+    cdef Py_ssize_t ahead = 4 * SWEEP_ROWS * stride if n_columns < 1024 else 512 // sizeof(entry)
     for i in range(SWEEP_ROWS):
         dotted[i] = matrix + min(dot_row + i, last) * stride
         added[i] = matrix + min(add_row + i, last) * stride
@@ -44,6 +48,8 @@ cdef inline void sweep_rows(
         weights[i] = splat(factors[i] if factors != NULL and add_row + i <= last else 0)
     for j in range(n_columns // LANES):
         column = j * LANES
+        for i in range(SWEEP_ROWS):
+            prefetch((dotted[i] if vector != NULL else added[i]) + column + ahead)
         if vector != NULL:
             value = load(vector + column)
             for i in range(SWEEP_ROWS):
@@ -55,11 +61,12 @@ cdef inline void sweep_rows(
             store(total + column, value)
     for i in range(SWEEP_ROWS):
         if vector != NULL and dot_row + i <= last:
-            dots[i] = lane_sum(sums[i])
-            for column in range(n_columns // LANES * LANES, n_columns):
-                dots[i] += dotted[i][column] * vector[column]
+            tail = 0
+            for column in range(whole, n_columns):
+                tail += dotted[i][column] * vector[column]
+            dots[i] = lane_sum(sums[i]) + tail
         if factors != NULL and add_row + i <= last:
-            for column in range(n_columns // LANES * LANES, n_columns):
+            for column in range(whole, n_columns):
                 total[column] += added[i][column] * factors[i]
 
 

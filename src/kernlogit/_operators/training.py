@@ -50,6 +50,7 @@ class Gram:
         self.points = points
         self.memory = memory
         self._points = {DOUBLE: points, SINGLE: points.astype(SINGLE)}
+        self.passes = 0
         self._stored: tuple[np.dtype[Any], KernelMatrix] | None = None
 
     def __len__(self) -> int:
@@ -64,6 +65,7 @@ class Gram:
 
     def product(self, V: Array, dtype: np.dtype[Any], stored: np.dtype[Any]) -> Array:
         """K @ V computed in `dtype`, while the store is kept for the precision `stored`."""
+        self.passes += 1
         if dtype != stored:
             return blocks.product(self._points[dtype], None, V)
         if self._stored is None or self._stored[0] != dtype:
@@ -104,9 +106,9 @@ class Strips:
         ]
 
     def each(
-        self, dtype: np.dtype[Any], stored: np.dtype[Any]
+        self, dtype: np.dtype[Any], stored: np.dtype[Any], *, reused: bool
     ) -> Iterator[tuple[slice, KernelMatrix]]:
-        """Each strip in `dtype`, good for several products until the next is asked for."""
+        """Each strip in `dtype`. If `reused`, it is held until the next is asked for."""
         if self.spans and dtype == stored != self._stored_dtype:
             self._store(dtype)
         kept = self._stored if dtype == self._stored_dtype else []
@@ -115,7 +117,7 @@ class Strips:
         for span in self.spans[len(kept) :]:
             strip = self._strip(span, dtype)
             if scratch is None:
-                scratch = aligned_empty(strip.stored_size, dtype)
+                scratch = aligned_empty(strip.stored_size * reused, dtype)
             yield span, strip.store_in(scratch)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""The functional API: from users' data to a model."""

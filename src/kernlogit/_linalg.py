@@ -1,0 +1,108 @@
+"""Dense linear algebra under the thread policy. Matrices have contiguous rows."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg
+
+from . import _checks, _threads
+from ._native import dense, f64
+from ._types import Array
+
+# BLAS does about this many multiply-adds in the time our loops count as one.
+_BLAS_SPEEDUP = 4
+
+
+def _threads_for(work: float) -> int:
+    return _threads.count(work / _BLAS_SPEEDUP)
+
+
+def subtract_product(out: Array, a: Array, b: Array, *, lower: bool = False) -> None:
+    """out -= a @ b.T; if `lower`, only the lower triangle of `out` is meaningful afterwards."""
+    if out.size and a.size:
+        dense.subtract_product(out, a, b, lower, _threads_for(out.size * a.shape[1]))
+
+
+def solve_rows(rows: Array, lower: Array) -> Array:
+    """Replace each row r by lower^-1 r, and return the rows."""
+    if rows.size:
+        for span in _checks.spans(len(rows), dense.PIECE_SIZE * max(8, 2**28 // lower.size)):
+            dense.solve_rows(rows[span], lower, _threads_for(rows[span].size * len(lower)))
+    return rows
+
+
+def cholesky(matrix: Array) -> bool:
+    """Factor in place, reading and writing the lower triangle. False if not positive definite."""
+    (potrf,) = linalg.get_lapack_funcs(("potrf",), (matrix,))
+    for span in _checks.spans(len(matrix), dense.PIECE_SIZE):
+        corner, failed = potrf(matrix[span, span], lower=True)
+        if failed:
+            return False
+        matrix[span, span] = corner
+        below = solve_rows(matrix[span.stop :, span], matrix[span, span])
+        subtract_product(matrix[span.stop :, span.stop :], below, below, lower=True)
+    return True
+
+
+def solve(lower: Array, B: Array, *, transposed: bool = False) -> Array:
+    """lower^-1 B or lower^-T B, for a contiguous `lower` and a vector or a few columns."""
+    if not len(lower):
+        return B.copy()
+    if B.ndim == 1 or B.shape[1] == 1:
+        (trsv,) = linalg.get_blas_funcs(("trsv",), (lower,))
+        return trsv(lower.T, B.ravel(), trans=not transposed).reshape(B.shape)
+    (trsm,) = linalg.get_blas_funcs(("trsm",), (lower,))
+    return trsm(1.0, lower.T, B.T, side=1, trans_a=transposed).T
+
+
+def multiply(lower: Array, B: Array, *, transposed: bool = False) -> Array:
+    """lower @ B or lower.T @ B, for a contiguous float64 `lower` and a few columns."""
+    if B.shape[1] == 1 and len(B):
+        return linalg.blas.dtrmv(lower.T, B[:, 0], trans=not transposed)[:, np.newaxis]
+    return (lower.T if transposed else lower) @ B
+
+
+def add_multiple(target: Array, factor: float, source: Array) -> None:
+    """target += factor * source with no temporary. Both are contiguous float64."""
+    linalg.blas.daxpy(source.reshape(-1), target.reshape(-1), a=factor)
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """matrix @ vector, summed in float64."""
+    out = np.zeros(len(matrix))
+    if matrix.size:
+        f64.matvec(matrix, np.ascontiguousarray(vector), out, _threads.count(matrix.size))
+    return out
+
+
+def vecmat(vector: Array, matrix: Array) -> Array:
+    """vector @ matrix, summed in float64."""
+    out = np.zeros(matrix.shape[1])
+    if matrix.size:
+        f64.vecmat(matrix, np.ascontiguousarray(vector), out, _threads.count(matrix.size))
+    return out
+
+
+def curvature_matrix(factors: list[Array], diagonals: Array, roots: Array, out: Array | None = None) -> Array:
+    """The lower triangle of L' W L, where L has one factor for each column of scores.
+
+    It is added to `out` if that is given.
+    """
+    panels, offset = [], 0
+    for group, factor in enumerate(factors):
+        width = factor.shape[1]
+        n_panels = max(1, -(-width // dense.PIECE_SIZE))
+        for span in _checks.spans(width, min(dense.PIECE_SIZE, width // n_panels // 16 * 16 + 16)):
+            panels.append((group, offset + span.start, factor[:, span]))
+        offset += width
+    if out is None:
+        out = np.zeros((offset, offset), factors[0].dtype)
+    if not (offset and len(diagonals)):
+        return out
+    pairs = np.ascontiguousarray(np.transpose(np.tril_indices(len(panels))), np.intp)
+    work = len(diagonals) * offset**2 / 2
+    buffers = np.empty((_threads_for(work), dense.GATHER_ENTRIES), out.dtype)
+    diagonals, roots = np.ascontiguousarray(diagonals.T), np.ascontiguousarray(roots.T)
+    for span in _checks.spans(len(pairs), max(len(buffers), int(len(pairs) * 3e10 / (work + 1)))):
+        dense.add_curvature(out, panels, pairs[span], diagonals, roots, buffers)
+    return out

@@ -1,0 +1,118 @@
+"""The logistic loss (one column of scores) and the softmax loss (a column per class)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from . import _threads
+from ._native import f64
+from ._types import Array
+
+# The loss, its gradient and Hessian in the intercepts, and the sum of the residuals' sizes.
+InterceptTerms = tuple[float, Array, Array, float]
+
+
+class Curvature:
+    """The loss's second derivative W in the scores: a small matrix for each row.
+
+    With one column, W is `masses`. With more, W = diag(q) - q q' / sum(q) for a row q of `masses`.
+    """
+
+    def __init__(self, masses: Array) -> None:
+        self.masses = masses
+        self.binary = masses.shape[1] == 1
+
+    def times(self, V: Array) -> Array:
+        if self.binary:
+            return self.masses * V
+        out = np.empty_like(self.masses)
+        f64.softmax_curvature(self.masses, np.ascontiguousarray(V), out, _threads.count(4 * V.size))
+        return out
+
+    @cached_property
+    def _sums(self) -> Array:
+        return np.einsum("ij->i", self.masses)[:, np.newaxis]
+
+    @cached_property
+    def diagonal(self) -> Array:
+        if self.binary:
+            return self.masses
+        return self.masses * ((self._sums - self.masses) / np.maximum(self._sums, 1e-300))
+
+    @property
+    def roots(self) -> Array:
+        """W[a, b] = -roots[a] * roots[b] off the diagonal."""
+        return self.masses / np.sqrt(np.maximum(self._sums, 1e-300))
+
+    def total(self) -> Array:
+        """The sum of W over the rows: the Hessian in the intercepts."""
+        if self.binary:
+            return self.masses.sum(axis=0, keepdims=True)
+        roots = self.roots
+        total = -roots.T @ roots
+        np.fill_diagonal(total, 0)
+        return total - np.diag(total.sum(axis=1))
+
+    def damped(self, variances: Array) -> Curvature:
+        """(I + W diag(variances))^-1 W, which has the same form."""
+        return Curvature(self.masses / (1 + self.masses * variances))
+
+
+@dataclass
+class LossValue:
+    total: float
+    residuals: Array  # w (p - y), the derivative in the scores
+    curvature: Curvature
+
+    def intercept_terms(self) -> InterceptTerms:
+        gradient = np.einsum("ij->j", self.residuals)
+        return self.total, gradient, self.curvature.total(), float(np.abs(self.residuals).sum())
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The weighted cross-entropy against `targets`, an array shaped like the scores."""
+
+    targets: Array
+    weights: Array
+
+    def __getitem__(self, rows: slice | Array) -> Loss:
+        return Loss(self.targets[rows], self.weights[rows])
+
+    def at(self, scores: Array) -> LossValue:
+        residuals, masses = np.empty_like(scores), np.empty_like(scores)
+        threads = _threads.count(30 * scores.size)
+        total = f64.loss(scores, self.targets, self.weights, residuals, masses, threads)
+        return LossValue(total, residuals, Curvature(masses))
+
+    def class_totals(self) -> Array:
+        return self.weights @ all_columns(self.targets, 1 - self.targets)
+
+    def is_separated(self, scores: Array) -> bool:
+        """Whether every row is wholly of one class and that class has the strictly top score."""
+        counted = self.weights > 0
+        scores = all_columns(scores, np.zeros_like(scores))[counted]
+        own = all_columns(self.targets, 1 - self.targets)[counted] == 1
+        rivals = np.where(own, -np.inf, scores).max(axis=1)
+        rounding = 1e-8 * np.abs(scores).max(initial=1)
+        return bool(own.sum() == len(own) and (scores[own] > rivals + rounding).all())
+
+
+def all_columns(columns: Array, first: Array) -> Array:
+    """A column for each class: two-class arrays leave the first one out."""
+    return np.hstack([first, columns]) if columns.shape[1] == 1 else columns
+
+
+def log_probabilities(scores: Array) -> Array:
+    """log p for each class, accurate and finite for any finite scores."""
+    scores = all_columns(scores, np.zeros_like(scores))
+    rows, top = np.arange(len(scores)), scores.argmax(axis=1)
+    with np.errstate(over="ignore", under="ignore"):
+        shifted = np.maximum(scores - scores[rows, top][:, np.newaxis], np.finfo(float).min)
+        others = np.exp(shifted)
+    others[rows, top] = 0
+    shifted[np.isneginf(scores)] = -np.inf  # a class that had no weight
+    return shifted - np.log1p(others.sum(axis=1, keepdims=True))

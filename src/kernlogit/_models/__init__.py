@@ -1,0 +1,1 @@
+"""Fitted models: prediction, saving, and the posterior."""

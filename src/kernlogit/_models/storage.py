@@ -1,0 +1,175 @@
+"""The saved form of a model: one .npz file with no pickle inside. See docs/saving.md."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import OptimizeResult
+
+from .. import _checks, _threads
+from .._kernels import description
+from .._kernels.base import Kernel, require_kernel
+from .._operators import blocks
+from .._operators.points import Points
+from .._operators.training import spread
+from .._types import DOUBLE, Array, Matrix
+
+FORMAT_VERSION = 1
+
+_NUMBERS = ("C", "objective", "gap")
+_FLAGS = ("fit_intercept", "converged", "exact")
+_RESULT_ARRAYS = ("x", "history")
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
+    *(AttributeError, LookupError, TypeError, ValueError),
+)
+
+
+def require_known(version: Any, what: str) -> None:
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, but this kernlogit reads up to "
+            f"{FORMAT_VERSION}; upgrade kernlogit"
+        )
+
+
+def write(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
+    arrays = _encode(fields)
+    target = Path(path).resolve()
+    # A folder, not a temporary file, so that the new file gets the usual permissions.
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".kernlogit-") as folder:
+        draft = Path(folder, "model.npz")
+        with draft.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _encode(fields: dict[str, Any]) -> dict[str, Any]:
+    result, centers, classes = fields["result"], fields["centers"], fields["classes"]
+    header = {name: fields[name] for name in (*_FLAGS, "feature_names")}
+    header["kernel"] = description.describe(fields["kernel"])
+    header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
+    arrays = {name: fields[name] for name in (*_NUMBERS, "coef", "intercept")}
+    arrays |= {f"result_{name}": result[name] for name in _RESULT_ARRAYS}
+    if classes.dtype.hasobject:
+        header["classes"] = list(map(_encode_label, classes.tolist()))
+    else:
+        arrays["classes"] = classes
+    if sparse.issparse(centers):
+        arrays |= {f"centers_{n}": getattr(centers, n) for n in ("data", "indices", "indptr", "shape")}
+    elif centers is not None:
+        arrays["centers"] = centers
+    if description.holds_function(header["kernel"]):
+        arrays["kernel_sample"] = _kernel_sample(fields["kernel"], centers)
+    return {"format_version": FORMAT_VERSION, "header": json.dumps(header), **arrays}
+
+
+def _encode_label(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if type(label) is datetime.date:
+        return {"date": label.isoformat()}
+    if type(label) is bytes:
+        return {"bytes": label.hex()}
+    if type(label) not in (str, int, float, bool):
+        raise TypeError(
+            f"a class label of type {type(label).__name__} cannot be saved without pickle; "
+            "fit with strings or numbers as labels, or pickle the model"
+        )
+    return label
+
+
+def _decode_label(label: Any) -> Any:
+    if not isinstance(label, dict):
+        return label
+    return bytes.fromhex(label["bytes"]) if "bytes" in label else datetime.date.fromisoformat(label["date"])
+
+
+def _kernel_sample(kernel: Kernel, centers: Matrix) -> Array:
+    """A few kernel values, by which `load` can tell that it was handed the same function."""
+    with _threads.limit(1):
+        return blocks.values(Points.of(kernel, centers[spread(centers.shape[0], 16)]))
+
+
+def read(path: str | os.PathLike[str], kernel: Kernel | None) -> dict[str, Any]:
+    """The fields of a model."""
+    damaged = f"{os.fspath(path)!r} is not a kernlogit model, or is damaged"
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            version = int(arrays["format_version"])
+        except (*_DAMAGE, OSError) as error:
+            raise ValueError(f"{damaged}: {error!r}") from error
+    require_known(version, repr(os.fspath(path)))
+    try:
+        fields = _decode(arrays)
+        described = fields["kernel"]
+        if not description.holds_function(described):
+            fields["kernel"] = description.rebuild(described)
+    except _DAMAGE as error:
+        raise ValueError(f"{damaged}: {error!r}") from error
+    if kernel is not None or description.holds_function(described):
+        _require_same(kernel, described, fields["centers"], arrays.get("kernel_sample"))
+        fields["kernel"] = kernel
+    return fields
+
+
+def _decode(arrays: dict[str, Array]) -> dict[str, Any]:
+    header = json.loads(arrays["header"].item())
+    fields: dict[str, Any] = {name: float(arrays[name]) for name in _NUMBERS}
+    fields |= {name: bool(header[name]) for name in _FLAGS}
+    names = header["feature_names"]
+    if "classes" in header:
+        classes = np.array(list(map(_decode_label, header["classes"])), object)
+    else:
+        classes = arrays["classes"]
+    coef, intercept = arrays["coef"].astype(DOUBLE), arrays["intercept"].astype(DOUBLE)
+    _checks.finite(coef, "coef")
+    centers = None
+    if "centers_data" in arrays:
+        parts = tuple(arrays[f"centers_{name}"] for name in ("data", "indices", "indptr"))
+        centers = _checks.matrix(sparse.csr_array(parts, tuple(arrays["centers_shape"])), "centers")
+    elif header["kernel"] != "precomputed":
+        centers = _checks.matrix(arrays["centers"], "centers")
+    per_class = () if len(classes) == 2 else classes.shape
+    n_centers = len(coef) if centers is None else centers.shape[0]
+    if classes.ndim != 1 or coef.shape != (n_centers, *per_class) or intercept.shape != per_class:
+        raise ValueError("the shapes of its arrays do not agree")
+    result = header["result"] | {name: arrays[f"result_{name}"] for name in _RESULT_ARRAYS}
+    return fields | {
+        "kernel": header["kernel"],
+        "classes": classes,
+        "centers": centers,
+        "coef": coef,
+        "intercept": intercept if per_class else float(intercept),
+        "feature_names": None if names is None else tuple(names),
+        "result": OptimizeResult(result),
+    }
+
+
+def _require_same(kernel: Any, described: Any, centers: Matrix, sample: Array | None) -> None:
+    if kernel is None:
+        raise ValueError(
+            "this model's kernel holds a Python function, which a file cannot; "
+            f"pass the same kernel as load(path, kernel=...). It was {described}"
+        )
+    if description.describe(require_kernel(kernel)) != described:
+        raise ValueError(f"kernel differs from the saved one, which was {described}")
+    if sample is not None:
+        error = np.abs(_kernel_sample(kernel, centers) - sample).max()
+        if not error <= 1e-6 * np.abs(sample).max():
+            raise ValueError("kernel's function gives other values than the saved model's did")

@@ -1,0 +1,152 @@
+"""The landmark (Nystrom) problem: scores K(X, Z) c + b, penalty c' K(Z, Z) c / (2C).
+
+It is solved in the basis's coordinates, where gradients are plain and a direction is its own
+image. Each method is one exchange of landmark-sized arrays with the shards.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._losses import InterceptTerms
+from .._operators.basis import Basis
+from .._operators.factor import RANK_TOLERANCE
+from .._operators.training import single_helps
+from .._types import DOUBLE, EPSILON, SINGLE_ROUNDING, Array
+from .base import Point, Problem, intercept_allowance, solve_intercept
+from .shard import Position, Shards, Sums
+
+
+@dataclass
+class LandmarkState:
+    position: Position
+    sums: Sums
+
+
+class LandmarkProblem(Problem):
+    def __init__(
+        self,
+        basis: Basis,
+        shards: Shards,
+        n_rows: int,
+        memory: float,
+        class_totals: Array,
+        C: float,
+        fit_intercept: bool,
+    ) -> None:
+        super().__init__(len(basis), class_totals, C, fit_intercept)
+        self.basis = basis
+        self.shards = shards
+        self.n_rows = n_rows
+        self._memory = memory
+        self._scale = float(basis.landmarks.diagonal.max())
+        self._passes = 0
+
+    @property
+    def passes(self) -> int:
+        return self._passes
+
+    def speed_up(self) -> None:
+        # Rounding K(X, Z) adds noise features, whose curvature must not rival the penalty's.
+        noise = (SINGLE_ROUNDING * self._scale) ** 2 * self.basis.magnification
+        landmarks = self.basis.landmarks
+        if self.C * self.class_totals.sum() / 4 * noise < 1 and single_helps(
+            landmarks, self.n_rows * len(landmarks), self._memory
+        ):
+            self._choose_precision(self._scale)
+
+    def noise(self, point: Point) -> float:
+        position, sums = point.state.position, point.state.sums
+        if position.dtype == DOUBLE:
+            return 0.0
+        squared_coef = np.vdot(position.coef, position.coef) / self.n_scores
+        from_scores = self._scale**3 * sums.squared_curvature * squared_coef
+        from_gradient = self._scale * sums.squared_residuals * self.basis.magnification
+        return self.C / 2 * SINGLE_ROUNDING**2 * float(from_scores + from_gradient)
+
+    def _position(self, x: Array, dtype: np.dtype[Any]) -> Position:
+        coordinates, intercept = self.split(x)
+        return Position(self.basis.coefficients(coordinates), intercept, dtype, self.dtype)
+
+    def _point(self, x: Array, position: Position) -> Point:
+        self._passes += 1
+        sums = Sums(*self.shards.total("gradient", position))
+        coordinates = x[: self.size]
+        value = sums.loss + float(np.vdot(coordinates, coordinates)) / (2 * self.C)
+        gradient = self.basis.whiten(sums.by_coef) + coordinates / self.C
+        state = LandmarkState(position, sums)
+        return Point(x, value, self.join(gradient, sums.by_intercept), state)
+
+    def at(self, x: Array) -> Point:
+        return self._point(x, self._position(x, self.dtype))
+
+    def moved(self, point: Point, step: Array, image: Array) -> Point:
+        # Once a gradient has been taken in float64, float32 could only spoil it.
+        x = point.x + step
+        return self._point(x, self._position(x, point.state.position.dtype))
+
+    def hessian_times(self, point: Point, direction: Array) -> tuple[Array, Array]:
+        self._passes += 1
+        at = replace(point.state.position, stored=self.dtype)
+        along = self._position(direction, self.dtype)
+        change, by_intercept = self.shards.total("hessian_times", at, along)
+        change = self.basis.whiten(change) + direction[: self.size] / self.C
+        return direction.copy(), self.join(change, by_intercept)
+
+    def euclidean(self, gradient: Array) -> Array:
+        return gradient
+
+    def coefficients(self, x: Array) -> Array:
+        return self.basis.coefficients(x[: self.size])
+
+    def is_separated(self, point: Point) -> bool:
+        return not self.shards.total("unseparated", point.state.position)[0]
+
+    def certify(self, x: Array) -> Point:
+        position = self._position(x, DOUBLE)
+
+        def terms_at(intercept: Array) -> InterceptTerms:
+            return self.shards.total("intercept_terms", replace(position, intercept=intercept))
+
+        if self.fit_intercept:
+            self._passes += 1
+            position = replace(position, intercept=solve_intercept(terms_at, position.intercept))
+        point = self._point(self.join(x[: self.size], position.intercept), position)
+        if math.inf > self.C:
+            gradient = point.gradient[: self.size]
+            square = float(np.vdot(gradient, gradient))
+            point.unresolved = self.C / 2 * self._unresolved(point.state.sums)
+            point.rounding = point.unresolved + self._rounding(point, square)
+            point.gap = self.C / 2 * square + point.rounding
+        return point
+
+    def _unresolved(self, sums: Sums) -> float:
+        """The squared gradient that may lie along the dropped landmarks' own directions."""
+        basis = self.basis
+        if not len(basis.dropped):
+            return 0.0
+        unexplained = sums.by_coef[basis.dropped] - basis.dropped_rows @ basis.whiten(sums.by_coef)
+        floor = 4 * EPSILON * basis.landmarks.diagonal[basis.dropped] + 1e-300
+        seen = np.square(unexplained).sum(axis=1) / np.maximum(basis.dropped_residuals, floor)
+        # Signal smaller than the rounding of K cannot be seen at all, so it is always allowed for.
+        return float(seen.sum()) + 4 * RANK_TOLERANCE * sums.squared_residuals
+
+    def _rounding(self, point: Point, square: float) -> float:
+        """An allowance for rounding. Errors differ from row to row, so they add as squares."""
+        position, sums = point.state.position, point.state.sums
+        norms = np.sqrt(np.abs(self.basis.landmarks.diagonal))[:, np.newaxis]
+        unit = 4 * EPSILON
+        error = unit * math.sqrt(self._scale * self.basis.magnification * sums.squared_residuals)
+        spread = float(np.linalg.norm(norms * position.coef))
+        in_value = unit * spread * (4 * math.sqrt(sums.squared_residuals) + spread / self.C)
+        total = self.C / 2 * error * (error + 2 * math.sqrt(square))
+        total += in_value + 4 * unit * abs(point.value)
+        if self.fit_intercept:
+            largest = math.sqrt(self._scale) * float(np.abs(point.x).max() + np.linalg.norm(point.x))
+            largest += float(np.abs(position.intercept).max())
+            total += intercept_allowance(sums.by_intercept, sums.residual_size, largest)
+        return total

@@ -1,0 +1,134 @@
+"""Some rows of a landmark fit, and their share of each pass.
+
+Every answer is a tuple that adds across shards and depends on the arguments alone. Scores are
+only remembered to save work, so a shard that is rebuilt after a failure answers the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._losses import Curvature, InterceptTerms, Loss
+from .._operators.training import Strips
+from .._types import Array, Matrix
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where to evaluate, in which precision, and which precision to keep stored."""
+
+    coef: Array
+    intercept: Array
+    dtype: np.dtype[Any]
+    stored: np.dtype[Any]
+
+
+class Sums(NamedTuple):
+    """What a gradient pass adds up over the rows."""
+
+    loss: float
+    by_coef: Array
+    by_intercept: Array
+    curvature: Array  # for each column of scores
+    squared_curvature: float
+    residual_size: float
+    squared_residuals: float  # each times K(x, x)
+
+
+def add(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+class Shards(Protocol):
+    """All the rows of a fit, wherever they are."""
+
+    def total(self, method: str, *arguments: Any) -> tuple[Any, ...]:
+        """Call a method of every shard, and add the answers in a fixed order."""
+
+
+class Shard:
+    def __init__(self, strips: Strips, loss: Loss, index: int = 0) -> None:
+        self.strips = strips
+        self.loss = loss
+        self.index = index
+        self._at: Position | None = None
+        self._kernel_scores = np.zeros(loss.targets.shape)
+        self._masses: Array | None = None
+
+    def total(self, method: str, *arguments: Any) -> tuple[Any, ...]:
+        return getattr(self, method)(*arguments)
+
+    def _has_scores(self, at: Position) -> bool:
+        known = self._at
+        return known is not None and known.dtype == at.dtype and np.array_equal(known.coef, at.coef)
+
+    def scores(self, at: Position) -> Array:
+        if not self._has_scores(at):
+            self._at = self._masses = None
+            for span, strip in self.strips.each(at.dtype, at.stored, reused=False):
+                self._kernel_scores[span] = strip.product(at.coef)
+            self._at = at
+        return self._kernel_scores + at.intercept
+
+    def _curvature(self, at: Position) -> Curvature:
+        known = self._at
+        if not (
+            known is not None
+            and self._masses is not None
+            and self._has_scores(at)
+            and np.array_equal(known.intercept, at.intercept)
+        ):
+            self._masses = self.loss.at(self.scores(at)).curvature.masses
+            self._at = at
+        return Curvature(self._masses)
+
+    def gradient(self, at: Position) -> Sums:
+        known, self._at, self._masses = self._has_scores(at), None, None
+        masses = np.empty_like(self._kernel_scores)
+        sums = Sums(0.0, np.zeros_like(at.coef), 0 * at.intercept, 0 * at.intercept, 0.0, 0.0, 0.0)
+        for span, strip in self.strips.each(at.dtype, at.stored, reused=not known):
+            if not known:
+                self._kernel_scores[span] = strip.product(at.coef)
+            loss = self.loss[span].at(self._kernel_scores[span] + at.intercept)
+            masses[span] = loss.curvature.masses
+            residuals, curvature = loss.residuals, loss.curvature.diagonal
+            part = Sums(
+                loss.total,
+                strip.product(residuals, transposed=True),
+                np.einsum("ij->j", residuals),
+                np.einsum("ij->j", curvature),
+                float(np.vdot(curvature, curvature)),
+                float(np.abs(residuals).sum()),
+                float(np.einsum("ij,ij,i", residuals, residuals, self.strips.diagonal[span])),
+            )
+            sums = Sums(*add(sums, part))
+        self._at, self._masses = at, masses
+        return sums
+
+    def hessian_times(self, at: Position, direction: Position) -> tuple[Array, Array]:
+        masses = self._curvature(at).masses
+        change, by_intercept = np.zeros_like(at.coef), np.zeros_like(at.intercept)
+        for span, strip in self.strips.each(direction.dtype, direction.stored, reused=True):
+            scores = strip.product(direction.coef) + direction.intercept
+            weighted = Curvature(masses[span]).times(scores)
+            change += strip.product(weighted, transposed=True)
+            by_intercept += np.einsum("ij->j", weighted)
+        return change, by_intercept
+
+    def intercept_terms(self, at: Position) -> InterceptTerms:
+        return self.loss.at(self.scores(at)).intercept_terms()
+
+    def sample(self, at: Position, rate: float, seed: int) -> tuple[list[Matrix], list[Array]]:
+        """Rows drawn with chance `rate` times their curvature, and their unbiased masses."""
+        curvature = self._curvature(at)
+        chances = np.minimum(1, rate * np.einsum("ij->i", curvature.diagonal))
+        # Evenly spaced draws along the running total vary less than independent ones.
+        offset = np.random.default_rng([seed, self.index]).random()
+        rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + offset), prepend=0))
+        return [self.strips.X[rows]], [curvature.masses[rows] / chances[rows, np.newaxis]]
+
+    def unseparated(self, at: Position) -> tuple[int]:
+        return (not self.loss.is_separated(self.scores(at)),)

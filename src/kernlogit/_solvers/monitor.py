@@ -1,0 +1,66 @@
+"""What every solver reports to after an iteration: the history, the bar and the callback."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from typing import Any
+
+from scipy.optimize import OptimizeResult
+
+
+class Stop(Enum):
+    CONVERGED = "the tolerance was met"
+    MAX_ITER = "it reached max_iter"
+    CALLBACK = "the callback stopped it"
+    ROUNDING = "rounding error leaves no further progress that can be certified"
+    STALLED = "SciPy's method could make no further progress"
+
+
+@contextmanager
+def progress_bar(shown: bool, name: str, unit: str) -> Iterator[Callable[[str], None]]:
+    """Yields a function that counts one step and shows a line of text beside the count."""
+    if not shown:
+        yield lambda text: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=name, unit=unit) as bar:
+
+        def advance(text: str) -> None:
+            bar.set_postfix_str(text, refresh=False)
+            bar.update()
+
+        yield advance
+
+
+class Monitor:
+    def __init__(
+        self,
+        max_iter: int,
+        callback: Callable[[OptimizeResult], Any] | None,
+        show: Callable[[str], None],
+    ) -> None:
+        self._max_iter = max_iter
+        self._callback = callback
+        self._show = show
+        self.history: list[tuple[float, float]] = []
+        self.stop: Stop | None = None
+
+    @property
+    def nit(self) -> int:
+        return len(self.history)
+
+    def record(self, value: float, gap: float) -> Stop | None:
+        """Note an iteration's objective and estimated gap. Returns any reason to stop."""
+        self.history.append((value, gap))
+        self._show(f"objective {value:.6g}, gap about {gap:.1e}")
+        if self.nit >= self._max_iter:
+            self.stop = Stop.MAX_ITER
+        try:
+            if self._callback and self._callback(OptimizeResult(nit=self.nit, fun=value, gap=gap)):
+                self.stop = Stop.CALLBACK
+        except StopIteration:
+            self.stop = Stop.CALLBACK
+        return self.stop
