@@ -1,7 +1,5 @@
 """Fast kernel logistic regression that certifies its answer."""
 
-from __future__ import annotations
-
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -14,4 +12,56 @@ from ._kernels.dot import Cosine, Linear, Polynomial, Tanimoto
 from ._kernels.given import Custom, FeatureMap
 from ._models.model import Model, load
 from ._objective import Objective, loss_and_grad
+from ._tuning.tune import tune
 from ._warnings import ConvergenceWarning, SeparationWarning
+
+if _TYPE_CHECKING:
+    from ._estimators import KernelLogisticRegression as KernelLogisticRegression
+    from ._estimators import KernelLogisticRegressionCV as KernelLogisticRegressionCV
+
+# The estimators are left out, so that a star import needs no extra.
+__all__ = [
+    "RBF",
+    "Chi2",
+    "ConvergenceWarning",
+    "Cosine",
+    "Custom",
+    "FeatureMap",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Model",
+    "Objective",
+    "Periodic",
+    "Polynomial",
+    "RationalQuadratic",
+    "SeparationWarning",
+    "Tanimoto",
+    "__version__",
+    "build_info",
+    "check_kernel",
+    "fit",
+    "fit_path",
+    "gram",
+    "kernel_matmul",
+    "load",
+    "loss_and_grad",
+    "tune",
+]
+
+# Pickles name a class by its module, and only this one is promised to stay.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__
+Kernel.on.__module__ = __name__
+
+
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in ("KernelLogisticRegression", "KernelLogisticRegressionCV"):
+            return getattr(_import_module("._estimators", __name__), name)
+        if name in ("plot", "dask"):
+            return _import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -40,7 +40,7 @@ def number(value: Any, name: str, *, zero: bool = False, infinite: bool = False)
 
 def penalty_C(value: Any) -> float:
     C = number(value, "C", infinite=True)
-    if not (1e-100 <= C <= 1e100 or math.inf == C):
+    if not (1e-100 <= C <= 1e100 or C == math.inf):
         raise ValueError(f"C must lie between 1e-100 and 1e100, or be inf; got {value!r}")
     return C
 

@@ -29,6 +29,14 @@ class Labels:
             return weights @ self.values
         return np.bincount(self.values, weights, len(self.classes))
 
+    def hard(self) -> Array:
+        """The index of each row's class, or of its likeliest."""
+        return self.values if self.values.ndim == 1 else self.values.argmax(axis=1)
+
+    def share_in(self, chosen: Array) -> Array:
+        """How much of each row belongs to the chosen classes."""
+        return self.values @ chosen if self.values.ndim == 2 else chosen[self.values].astype(DOUBLE)
+
     def targets(self, present: Array) -> Array:
         """What the loss takes: a column per present class, or of two only the second."""
         columns = np.flatnonzero(present)
@@ -55,7 +63,7 @@ def present_classes(classes: Array, totals: Array) -> Array:
 
 def read(y: Any, n_rows: int, classes: Any = None) -> Labels:
     """Check y. `classes` names probability columns, or fixes the set and order of labels."""
-    array = _as_array(y, "y")
+    array = as_array(y, "y")
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != n_rows:
@@ -105,7 +113,7 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (equal is True or equal is np.True_)
 
 
-def _as_array(labels: Any, name: str) -> Array:
+def as_array(labels: Any, name: str) -> Array:
     if labels is None or sparse.issparse(labels):
         raise TypeError(f"{name} must be a dense array of labels, got {type(labels).__name__}")
     if np.ma.is_masked(labels):
@@ -123,7 +131,7 @@ def _as_array(labels: Any, name: str) -> Array:
 
 
 def _class_list(classes: Any) -> Array:
-    array = _as_array(classes, "classes")
+    array = as_array(classes, "classes")
     if array.ndim != 1 or len(distinct(array, "classes")[0]) != len(array):
         raise ValueError("classes must be a flat list of distinct labels")
     return array.copy()

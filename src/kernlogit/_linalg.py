@@ -83,7 +83,9 @@ def vecmat(vector: Array, matrix: Array) -> Array:
     return out
 
 
-def curvature_matrix(factors: list[Array], diagonals: Array, roots: Array, out: Array | None = None) -> Array:
+def curvature_matrix(
+    factors: list[Array], diagonals: Array, roots: Array, out: Array | None = None
+) -> Array:
     """The lower triangle of L' W L, where L has one factor for each column of scores.
 
     It is added to `out` if that is given.

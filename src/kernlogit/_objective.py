@@ -35,7 +35,9 @@ def loss_and_grad(
     """
     K = _checks.real_array(K, "K")
     _checks.square(K, "K")
-    K = _checks.contiguous(K.T if K.flags.f_contiguous else K, SINGLE if K.dtype == SINGLE else DOUBLE)
+    K = _checks.contiguous(
+        K.T if K.flags.f_contiguous else K, SINGLE if K.dtype == SINGLE else DOUBLE
+    )
     n = len(K)
     coef, y = _checks.vector(coef, "coef", n), _checks.vector(y, "y", n)
     weights = None if sample_weight is None else _checks.weights(sample_weight, n)
@@ -59,8 +61,6 @@ class Objective:
     labels, or a column of probabilities for each class. K is checked once, and one triangle of
     it is copied (up to 2 GiB) for faster products. Do not change K afterwards.
     """
-
-    __module__ = "kernlogit"
 
     def __init__(
         self,

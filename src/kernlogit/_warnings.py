@@ -9,13 +9,9 @@ import warnings
 class ConvergenceWarning(UserWarning):
     """A fit or a search ended without the answer that was asked for."""
 
-    __module__ = "kernlogit"
-
 
 class SeparationWarning(UserWarning):
     """With C=inf the training data is separable, so the loss has no minimum."""
-
-    __module__ = "kernlogit"
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

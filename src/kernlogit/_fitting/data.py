@@ -110,6 +110,12 @@ class Moments(NamedTuple):
         mean = self.mean + shift * (other.weight / total)
         return Moments(total, mean, self.squares + other.squares + between)
 
+    def pooled_variance(self, n_features: int) -> float:
+        """The variance of all entries together. `mean` may leave out columns of zeros."""
+        grand = self.mean.sum() / n_features
+        between = np.square(self.mean - grand).sum() + (n_features - len(self.mean)) * grand**2
+        return float(self.squares / self.weight + between) / n_features
+
     def gamma(self) -> float:
         """One over the summed column variances, or 1 if all rows are equal."""
         variance = self.squares / self.weight

@@ -238,4 +238,4 @@ def _warm_start(
     start = workspace.start(problem, coef, intercept)
     if not problem.at(start).value < problem.at(problem.origin()).value:
         return None, None
-    return start, init.C if math.inf > init.C else None
+    return start, init.C if init.C < math.inf else None

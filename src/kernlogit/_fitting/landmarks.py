@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,14 @@ def first_distinct(X: Matrix, times: Array, count: int) -> Array:
 
 
 def row_keys(X: Matrix) -> list[bytes]:
-    """Bytes that are equal for equal rows."""
-    if not sparse.issparse(X):
-        return [row.tobytes() for row in np.asarray(X, DOUBLE) + 0.0]  # adding turns -0.0 to 0.0
-    X = X.astype(DOUBLE)
-    X.eliminate_zeros()
-    X.sort_indices()
-    indices = X.indices.astype(np.int64)
-    spans = map(slice, X.indptr[:-1], X.indptr[1:])
-    return [indices[span].tobytes() + X.data[span].tobytes() for span in spans]
+    """Digests that are equal for equal rows."""
+    if sparse.issparse(X):
+        X = X.astype(DOUBLE)
+        X.eliminate_zeros()
+        X.sort_indices()
+        indices = X.indices.astype(np.int64)
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
+        rows = (indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+    else:
+        rows = (row.tobytes() for row in np.asarray(X, DOUBLE) + 0.0)  # adding turns -0.0 to 0.0
+    return [hashlib.blake2b(row, digest_size=16).digest() for row in rows]

@@ -19,7 +19,8 @@ from .._problems.exact import ExactProblem
 from .._problems.landmark import LandmarkProblem
 from .._problems.shard import Shard
 from .._solvers.low_rank import LowRankInverse
-from .._solvers.newton import WINDOW, Preconditioner
+from .._solvers.newton import WINDOW
+from .._solvers.preconditioner import Preconditioner
 from .._solvers.sampled import SampledInverse
 from .._types import Array, Matrix
 from .._warnings import warn
@@ -76,14 +77,20 @@ class ExactWorkspace(Workspace):
 
 class LandmarkWorkspace(Workspace):
     def __init__(
-        self, kernel: Kernel, data: Dataset, landmarks: Matrix, max_memory: float, seed: int
+        self,
+        kernel: Kernel,
+        data: Dataset,
+        landmarks: Matrix,
+        chosen: bool,
+        max_memory: float,
+        seed: int,
     ) -> None:
         reserved = 8 * len(data) * (6 * len(data.labels.classes) + 4)
         reserved += choosing.basis_bytes(landmarks.shape[0])
         for_preconditioner, for_store = divide(max_memory, reserved)
         self.centers = landmarks
-        self.basis = Basis(Points.of(kernel, landmarks))
-        self.strips = Strips(data.X, self.basis.landmarks, for_store)
+        self.basis = Basis(Points.of(kernel, landmarks), chosen)
+        self.strips = Strips(data.X, self.basis.points, for_store)
         self.preconditioner = SampledInverse(for_preconditioner, np.random.default_rng(seed))
 
     def problem(self, loss: Loss, C: float, fit_intercept: bool) -> LandmarkProblem:
@@ -105,6 +112,7 @@ class Plan:
 
     data: Dataset
     landmarks: Matrix | None
+    chosen: bool  # whether the landmarks are the user's own
     max_memory: float
     seed: int
 
@@ -128,9 +136,11 @@ class Plan:
                     f"an exact fit of {len(data):,} rows evaluates {len(data) ** 2 / 2:.1e} kernel "
                     "values in each of some 30 passes; n_landmarks=2000 would be far quicker"
                 )
-        return cls(data, landmarks, memory, seed)
+        return cls(data, landmarks, not count, memory, seed)
 
     def workspace(self, kernel: Kernel) -> Workspace:
         if self.landmarks is None:
             return ExactWorkspace(kernel, self.data, self.max_memory, self.seed)
-        return LandmarkWorkspace(kernel, self.data, self.landmarks, self.max_memory, self.seed)
+        return LandmarkWorkspace(
+            kernel, self.data, self.landmarks, self.chosen, self.max_memory, self.seed
+        )

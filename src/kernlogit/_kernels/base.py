@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
@@ -97,6 +98,10 @@ class _Pair(Kernel):
     def _widened(self, factor: float) -> Kernel:
         return type(self)(self.left._widened(factor), self.right._widened(factor))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Combinations pickle as the expressions that made them, naming no private class.
+        return operator.add if self._operation == "add" else operator.mul, (self.left, self.right)
+
 
 class Sum(_Pair):
     _operation = "add"
@@ -125,6 +130,9 @@ class Scaled(Kernel):
 
     def _widened(self, factor: float) -> Kernel:
         return replace(self, kernel=self.kernel._widened(factor))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.mul, (self.kernel, self.factor)
 
     def __repr__(self) -> str:
         return f"{self.factor!r} * {_operand(self.kernel, _Pair, Scaled)}"
@@ -159,3 +167,6 @@ class Subset(Kernel):
 
     def __repr__(self) -> str:
         return f"{_operand(self.kernel, _Pair, Scaled)}.on({list(self.columns)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel.on, (self.kernel, self.columns)

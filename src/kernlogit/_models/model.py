@@ -30,8 +30,6 @@ class Model:
     they return a lazy one.
     """
 
-    __module__ = "kernlogit"
-
     kernel: Kernel | str
     C: float
     classes: Array
@@ -148,11 +146,15 @@ class Model:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format_version": storage.FORMAT_VERSION, **self._fields()}
+        return {
+            "format_version": storage.FORMAT_VERSION,
+            **self._fields(),
+            "result": dict(self.result),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         storage.require_known(state.pop("format_version"), "the pickled model")
-        vars(self).update(state)
+        vars(self).update(state, result=OptimizeResult(state["result"]))
 
 
 def _probabilities(scores: Array) -> Array:

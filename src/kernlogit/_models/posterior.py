@@ -25,7 +25,7 @@ class Posterior:
         self._model = model
         coef, _ = model._solved_columns()
         self._n_scores = coef.shape[1]
-        if math.inf == model.C:
+        if model.C == math.inf:
             raise ValueError("with C=inf there is no prior, so no posterior; use a finite C")
         used = np.flatnonzero(coef.any(axis=1)) if model.centers is None else np.arange(len(coef))
         if len(used) * self._n_scores > MAX_UNKNOWNS:
@@ -39,7 +39,9 @@ class Posterior:
         targets = _labels.read(y, X.shape[0], model.classes).targets(model._present())
         if model.centers is None:
             _checks.square(_checks.real_array(X, "the precomputed X_train"), "X_train")
-        self._make_features(X, np.flatnonzero(weights) if model.centers is None and model.exact else used)
+        self._make_features(
+            X, np.flatnonzero(weights) if model.centers is None and model.exact else used
+        )
         self._lower = self._precision(X, Loss(targets, weights))
 
     def _make_features(self, X: Matrix, used: Array) -> None:
@@ -51,7 +53,7 @@ class Posterior:
             self._centers = Points.of(model.kernel, model.centers)
             if not model.exact:
                 basis = Basis(self._centers)
-                self._centers, self._root = basis.landmarks[basis.kept], basis.lower
+                self._centers, self._root = basis.points[slice(0, len(basis))], basis.lower
                 return
             K = blocks.values(self._centers)
         # A nugget at the level of rounding changes the variances by no more than itself.
@@ -93,7 +95,9 @@ class Posterior:
             _linalg.curvature_matrix(factors, curvature.diagonal, curvature.roots, hessian)
         at_centers = scores_of(X if model.centers is None else model.centers)
         total += float(np.vdot(coef, at_centers)) / (2 * model.C)
-        if not abs(total - model.objective) <= 1e-6 * model.objective + min(model.gap, 1e-3 * total):
+        if not abs(total - model.objective) <= 1e-6 * model.objective + min(
+            model.gap, 1e-3 * total
+        ):
             raise ValueError(
                 f"X_train, y and sample_weight give the objective {total:.7g}, but the model's is "
                 f"{model.objective:.7g}: pass the data and weights that it was fitted on"
@@ -120,7 +124,9 @@ class Posterior:
         model = self._model
         X = model._rows(X)
         if (model.centers is None and model.exact) != (diagonal is not None):
-            raise ValueError("pass diagonal for an exact fit on a precomputed kernel, and only then")
+            raise ValueError(
+                "pass diagonal for an exact fit on a precomputed kernel, and only then"
+            )
         if diagonal is not None:
             diagonal = _checks.vector(diagonal, "diagonal", X.shape[0])
             _checks.finite(diagonal, "diagonal")

@@ -70,7 +70,9 @@ def _encode(fields: dict[str, Any]) -> dict[str, Any]:
     else:
         arrays["classes"] = classes
     if sparse.issparse(centers):
-        arrays |= {f"centers_{n}": getattr(centers, n) for n in ("data", "indices", "indptr", "shape")}
+        arrays |= {
+            f"centers_{n}": getattr(centers, n) for n in ("data", "indices", "indptr", "shape")
+        }
     elif centers is not None:
         arrays["centers"] = centers
     if description.holds_function(header["kernel"]):
@@ -95,7 +97,11 @@ def _encode_label(label: Any) -> Any:
 def _decode_label(label: Any) -> Any:
     if not isinstance(label, dict):
         return label
-    return bytes.fromhex(label["bytes"]) if "bytes" in label else datetime.date.fromisoformat(label["date"])
+    return (
+        bytes.fromhex(label["bytes"])
+        if "bytes" in label
+        else datetime.date.fromisoformat(label["date"])
+    )
 
 
 def _kernel_sample(kernel: Kernel, centers: Matrix) -> Array:
@@ -139,6 +145,7 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Any]:
         classes = arrays["classes"]
     coef, intercept = arrays["coef"].astype(DOUBLE), arrays["intercept"].astype(DOUBLE)
     _checks.finite(coef, "coef")
+    _checks.finite(intercept[~np.isneginf(intercept)], "intercept")
     centers = None
     if "centers_data" in arrays:
         parts = tuple(arrays[f"centers_{name}"] for name in ("data", "indices", "indptr"))

@@ -13,39 +13,57 @@ from .points import Points
 
 
 class Basis:
-    """K(Z, Z) = R R' on the landmarks `kept`; the others are spanned by those, to rounding.
+    """K = R R' on the leading `points`, the landmarks in pivot order.
 
-    In the coordinates a = R' c the penalty c' K(Z, Z) c is |a|^2.
+    In the coordinates a = R' c the penalty c' K c is |a|^2. Landmarks that the leading ones
+    span, to rounding, get no coordinate. They stay at the end of `points`, to be checked for
+    signal, if they were `chosen` by the user; drawn ones are simply not used.
     """
 
-    def __init__(self, landmarks: Points) -> None:
+    def __init__(self, landmarks: Points, chosen: bool = False) -> None:
         factor = Factor(landmarks, len(landmarks)).complete()
-        self.landmarks = landmarks
-        self.kept = factor.pivots
+        dropped = np.setdiff1d(np.arange(len(landmarks)), factor.pivots)
+        self.n_landmarks = len(landmarks)
+        self.is_singular = bool(len(dropped))
+        if not chosen:
+            dropped = dropped[: 0 if factor.rank else 1]  # products need at least one column
+        self.order = np.append(factor.pivots, dropped)
+        self.points = landmarks[self.order]
         self.lower = factor.triangle()
-        self.dropped = np.setdiff1d(np.arange(len(landmarks)), self.kept)
-        self.dropped_rows = factor.columns()[self.dropped]
-        self.dropped_residuals = factor.residual[self.dropped]
+        self.dropped_rows = factor.columns()[dropped]
+        self.dropped_residuals = factor.residual[dropped]
 
     def __len__(self) -> int:
-        return len(self.kept)
+        return len(self.lower)
 
-    def coefficients(self, coordinates: Array) -> Array:
-        """A row for every landmark; zeros for the dropped ones."""
-        coef = np.zeros((len(self.landmarks), coordinates.shape[1]))
-        coef[self.kept] = _linalg.solve(self.lower, coordinates, transposed=True)
-        return coef
+    def _fit_rows(self, V: Array, count: int) -> Array:
+        """V cut, or padded with zeros, to `count` rows."""
+        out = np.zeros((count, V.shape[1]))
+        out[: len(V)] = V[:count]
+        return out
 
-    def coordinates(self, coef: Array) -> Array:
-        along_kept = _linalg.multiply(self.lower, coef[self.kept], transposed=True)
-        return along_kept + self.dropped_rows.T @ coef[self.dropped]
+    def coefficients(self, coordinates: Array, width: int) -> Array:
+        """The multipliers of the first `width` points, from as many coordinates."""
+        leading = self._fit_rows(coordinates[:width], len(self))
+        return self._fit_rows(_linalg.solve(self.lower, leading, transposed=True), width)
 
     def whiten(self, gradient: Array) -> Array:
-        """A gradient in the coefficients as one in the coordinates."""
-        return np.ascontiguousarray(_linalg.solve(self.lower, gradient[self.kept]))
+        """A gradient in the leading multipliers as one in the coordinates; zero in the rest."""
+        whitened = _linalg.solve(self.lower, self._fit_rows(gradient, len(self)))
+        return self._fit_rows(whitened[: len(gradient)], len(self))
+
+    def by_landmark(self, coordinates: Array) -> Array:
+        """The multiplier of every landmark, in their first order."""
+        coef = np.zeros((self.n_landmarks, coordinates.shape[1]))
+        coef[self.order] = self.coefficients(coordinates, len(self.order))
+        return coef
+
+    def coordinates(self, by_landmark: Array) -> Array:
+        return _linalg.multiply(self.lower, by_landmark[self.order[: len(self)]], transposed=True)
 
     @cached_property
-    def magnification(self) -> float:
-        """About |R^-1|^2 summed over entries: how much `whiten` inflates unit noise."""
-        noise = np.random.default_rng(0).standard_normal((len(self.landmarks), 4))
-        return float(np.square(self.whiten(noise)).sum() / 4)
+    def magnification(self) -> Array:
+        """Entry w is about the summed squares of R^-1 on the first w points: how much `whiten`
+        inflates unit noise there."""
+        noise = np.random.default_rng(0).standard_normal((len(self), 4))
+        return np.append(0, np.cumsum(np.square(self.whiten(noise)).mean(axis=1)))

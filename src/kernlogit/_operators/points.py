@@ -105,7 +105,9 @@ class Points:
             term = part.term
             for rate in (term.rate, *filter(None, term.scales or ())):
                 if not 1e6 / largest < rate < largest / 1e6:
-                    raise OverflowError(f"the width of {term.name} is beyond {self.dtype}; {remedy}")
+                    raise OverflowError(
+                        f"the width of {term.name} is beyond {self.dtype}; {remedy}"
+                    )
             if isinstance(part, GivenFeatures) or term.metric not in ("dot", "tanimoto"):
                 return 1.0
             if not part.norms.max() < largest:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .points import Points
 # Beyond this cost, streaming the few float64 passes takes longer than float32 saves.
 _COSTLY = 80
 # Entries in a strip of K(X, Z): it is used twice in a row, the second time from the cache.
-_STRIP_ENTRIES = 2**22
+_STRIP_ENTRIES = 2**21
 
 
 def spread(n_rows: int, count: int) -> Array:
@@ -76,52 +76,58 @@ class Gram:
         return self._stored[1].product(V)
 
 
+class Form(NamedTuple):
+    """A version of K(X, Z): its precision, and how many leading landmarks it has."""
+
+    dtype: np.dtype[Any]
+    width: int
+
+
 class Strips:
     """K(X, Z) in strips of rows. X may be memory-mapped: it is read a strip at a time."""
 
     def __init__(self, X: Matrix, landmarks: Points, memory: float) -> None:
         self.X = X
+        self.landmarks = landmarks
         self.memory = memory
-        self._landmarks = {DOUBLE: landmarks, SINGLE: landmarks.astype(SINGLE)}
         height = min(_STRIP_ENTRIES // len(landmarks), 2**21 // landmarks.cost, 2**14)
         self.spans = list(_checks.spans(X.shape[0], max(2, height // TILE) * TILE))
-        self._stored_dtype: np.dtype[Any] | None = None
-        self._stored: list[KernelMatrix] = []
+        self._stored: tuple[Form | None, list[KernelMatrix]] = None, []
 
-    def _strip(self, span: slice, dtype: np.dtype[Any]) -> KernelMatrix:
-        landmarks = self._landmarks[dtype]
-        return KernelMatrix(landmarks.like(self.X[span]), landmarks)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stored": (None, [])}  # quicker to recompute than to send
 
-    def _store(self, dtype: np.dtype[Any]) -> None:
-        self._stored, self._stored_dtype = [], dtype
-        first = self._strip(self.spans[0], dtype)
+    def _columns(self, form: Form) -> Points:
+        return self.landmarks[slice(0, form.width)].astype(form.dtype)
+
+    def _store(self, form: Form) -> None:
+        self._stored = None, []  # free the old store first
+        columns = self._columns(form)
+        size = KernelMatrix(columns.like(self.X[self.spans[0]]), columns).stored_size
         # A stored strip holds on to its rows' features as well as its tiles.
-        features = self.spans[0].stop * self._landmarks[dtype].cost
-        count = int(self.memory) // (first.stored_size * dtype.itemsize + 8 * features)
-        spans = self.spans[:count]
-        memory = aligned_empty(len(spans) * first.stored_size, dtype)
-        self._stored = [
-            self._strip(span, dtype).store_in(memory[index * first.stored_size :])
-            for index, span in enumerate(spans)
-        ]
+        n_bytes = size * form.dtype.itemsize + 8 * self.spans[0].stop * columns.cost
+        spans = self.spans[: int(self.memory) // n_bytes]
+        memory = aligned_empty(len(spans) * size, form.dtype).reshape(len(spans), size)
+        strips = (KernelMatrix(columns.like(self.X[span]), columns) for span in spans)
+        self._stored = form, list(map(KernelMatrix.store_in, strips, memory))
 
     def each(
-        self, dtype: np.dtype[Any], stored: np.dtype[Any], *, reused: bool
+        self, form: Form, stored: Form, *, reused: bool
     ) -> Iterator[tuple[slice, KernelMatrix]]:
-        """Each strip in `dtype`. If `reused`, it is held until the next is asked for."""
-        if self.spans and dtype == stored != self._stored_dtype:
-            self._store(dtype)
-        kept = self._stored if dtype == self._stored_dtype else []
+        """Each strip in this form. If `reused`, it is held until the next is asked for."""
+        if self.spans and form == stored != self._stored[0]:
+            self._store(form)
+        kept = self._stored[1] if form == self._stored[0] else []
         yield from zip(self.spans, kept, strict=False)
-        scratch = None
+        columns, scratch = self._columns(form), None
         for span in self.spans[len(kept) :]:
-            strip = self._strip(span, dtype)
+            strip = KernelMatrix(columns.like(self.X[span]), columns)
             if scratch is None:
-                scratch = aligned_empty(strip.stored_size * reused, dtype)
+                scratch = aligned_empty(strip.stored_size * reused, form.dtype)
             yield span, strip.store_in(scratch)
 
     @cached_property
     def diagonal(self) -> Array:
         """K(x, x) of each row."""
-        like = self._landmarks[DOUBLE].like
-        return np.concatenate([np.zeros(0), *(like(self.X[s]).diagonal for s in self.spans)])
+        parts = (self.landmarks.like(self.X[span]).diagonal for span in self.spans)
+        return np.concatenate([np.zeros(0), *parts])

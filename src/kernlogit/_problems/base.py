@@ -15,6 +15,8 @@ from .._types import DOUBLE, EPSILON, SINGLE, Array
 
 # Float32 serves while its rounding, times the condition number, stays below about one.
 _SINGLE_CONDITION = 3e7
+# Up to this many scores, K is factored in full and a Newton step is a dense solve.
+_SMALL = 256
 
 
 @dataclass
@@ -36,13 +38,17 @@ class Point:
 class Problem(ABC):
     """J(x) for one data set, kernel and C. Each method makes at most two passes over K."""
 
-    def __init__(self, size: int, class_totals: Array, C: float, fit_intercept: bool) -> None:
+    def __init__(
+        self, size: int, n_rows: int, class_totals: Array, C: float, fit_intercept: bool
+    ) -> None:
         self.size = size
         self.class_totals = class_totals
         self.n_scores = 1 if len(class_totals) == 2 else len(class_totals)
         self.shape = size + fit_intercept, self.n_scores
         self.C = C
         self.fit_intercept = fit_intercept
+        self.is_small = n_rows * self.n_scores <= _SMALL
+        self.n_rows = n_rows
         self.dtype = DOUBLE  # of the products that steer; certificates always use float64
 
     def split(self, x: Array) -> tuple[Array, Array]:
@@ -57,6 +63,16 @@ class Problem(ABC):
         intercept = np.diff(logs) if self.n_scores == 1 else logs - logs.mean()
         return self.join(np.zeros((self.size, self.n_scores)), intercept)
 
+    @property
+    def resolution(self) -> float:
+        """Relative changes of J under this may be rounding."""
+        return 1e-12 if self.dtype == DOUBLE else 1e-6
+
+    def aim(self, tol: float) -> float:
+        """The estimated relative gap at which a certificate is worth its passes."""
+        # A small problem ends at a quadratic rate, so many more digits cost a step or two.
+        return min(0.7 * tol, max(tol**3, 1e-20)) if self.is_small else 0.7 * tol
+
     def _choose_precision(self, largest_diagonal: float) -> None:
         weight = self.class_totals.sum()
         if self.C * largest_diagonal * weight / 4 < _SINGLE_CONDITION and (
@@ -70,7 +86,11 @@ class Problem(ABC):
 
     @abstractmethod
     def noise(self, point: Point) -> float:
-        """About how much of the gap float32 rounding has hidden at this point."""
+        """About how much of the gap is hidden by the shortcuts taken at this point."""
+
+    @abstractmethod
+    def refined(self, point: Point) -> Point:
+        """The same x, evaluated with fewer shortcuts."""
 
     def easier(self, solved_C: float | None) -> list[Problem]:
         """Problems of smaller C to take a step on first, given a start that solves `solved_C`."""
@@ -99,7 +119,7 @@ class Problem(ABC):
 
     @abstractmethod
     def certify(self, x: Array) -> Point:
-        """Evaluate J in float64 with the intercepts solved again, and bound its distance from J*."""
+        """Evaluate J in float64 with the intercepts solved again, and bound J - J*."""
 
     @abstractmethod
     def coefficients(self, x: Array) -> Array:

@@ -17,9 +17,9 @@ from .._operators.training import Gram
 from .._types import DOUBLE, EPSILON, SINGLE_ROUNDING, Array
 from .base import Point, Problem, intercept_allowance, solve_intercept
 
-# Up to this many rows, K is factored in full and each Newton step is a dense solve.
-DENSE_ROWS = 256
-T = dict(c0=1000, grow=6)
+# C times the weighted trace of K at the first stage, and the rise of C from stage to stage.
+_FIRST_STIFFNESS = 2000
+_RISE = 6
 
 
 @dataclass
@@ -31,7 +31,7 @@ class ExactState:
 
 class ExactProblem(Problem):
     def __init__(self, gram: Gram, loss: Loss, C: float, fit_intercept: bool) -> None:
-        super().__init__(len(gram), loss.class_totals(), C, fit_intercept)
+        super().__init__(len(gram), len(gram), loss.class_totals(), C, fit_intercept)
         self.gram = gram
         self.loss = loss
         self._earlier_passes = gram.passes
@@ -44,10 +44,10 @@ class ExactProblem(Problem):
         # From far away, a Newton step sets c to about -C times the residuals, and whatever the
         # preconditioner misses of K turns that into wild scores. So C rises by stages.
         stiffness = self.loss.weights @ self.gram.points.diagonal
-        first = max(T["c0"] / max(stiffness, 1e-100), (solved_C or 0) * T["grow"])
-        if self.size <= DENSE_ROWS or first > self.C / 2:
+        first = max(_FIRST_STIFFNESS / max(stiffness, 1e-100), (solved_C or 0) * _RISE)
+        if self.is_small or first > self.C / 2:
             return []
-        count = min(12, math.ceil(math.log(self.C / first, T["grow"])))
+        count = min(12, math.ceil(math.log(self.C / first, _RISE)))
         stages: list[Problem] = []
         for C in np.geomspace(first, self.C, count, endpoint=False):
             stages.append(copy.copy(self))
@@ -91,6 +91,9 @@ class ExactProblem(Problem):
         coef = x[: self.size]
         return self._point(x, self._times(coef), self._drift(coef))
 
+    def refined(self, point: Point) -> Point:
+        return self._point(point.x, self._times(point.x[: self.size], precise=True))
+
     def hessian_times(self, point: Point, direction: Array) -> tuple[Array, Array]:
         coef, intercept = self.split(direction)
         image = self._times(coef)
@@ -127,21 +130,31 @@ class ExactProblem(Problem):
         if self.C < math.inf:
             g = point.gradient[: self.size]
             square = float(np.vdot(g, self._times(g, precise=True)))
+            self._require_positive(g, square)
+            self._require_positive(coef, float(np.vdot(coef, kernel_scores)))
             point.rounding = self._rounding(point, square)
             # A negative square beyond rounding means that K is indefinite: there is no bound.
             bounded = self.C / 2 * square >= -point.rounding
             point.gap = self.C / 2 * abs(square) + point.rounding if bounded else math.inf
         return point
 
+    def _reach(self, V: Array) -> float:
+        """The most that |K V| can be for unit K(x, x): |K[i, j]| <= sqrt(K[i, i] K[j, j])."""
+        return float(np.linalg.norm(np.sqrt(np.abs(self.gram.points.diagonal)) @ np.abs(V)))
+
+    def _require_positive(self, V: Array, square: float) -> None:
+        # Not even a float32 matrix can be this negative by rounding.
+        if square < -1e-6 * self._reach(V) ** 2:
+            raise ValueError(
+                "the kernel matrix is not positive semi-definite: "
+                f"the fit found a vector v with v' K v = {square:.3g}"
+            )
+
     def _rounding(self, point: Point, square: float) -> float:
-        """An allowance for rounding. |K[i, j]| <= norms[i] norms[j] sizes every term."""
+        """An allowance for the rounding of g' K g and of J."""
         norms = np.sqrt(np.abs(self.gram.points.diagonal))
         residuals, coef = point.state.loss.residuals, point.x[: self.size]
-        unit = 4 * EPSILON
-
-        def reach(V: Array) -> float:
-            return float(np.linalg.norm(norms @ np.abs(V)))
-
+        unit, reach = 4 * EPSILON, self._reach
         g_error = unit * reach(residuals)
         in_square = unit * reach(point.gradient[: self.size]) ** 2
         in_square += g_error * (g_error + 2 * math.sqrt(abs(square)))

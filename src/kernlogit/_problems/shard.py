@@ -12,18 +12,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._losses import Curvature, InterceptTerms, Loss
-from .._operators.training import Strips
+from .._operators.training import Form, Strips
 from .._types import Array, Matrix
 
 
 @dataclass(frozen=True)
 class Position:
-    """Where to evaluate, in which precision, and which precision to keep stored."""
+    """Where to evaluate, with which form of K(X, Z), and which form to keep stored."""
 
     coef: Array
     intercept: Array
-    dtype: np.dtype[Any]
-    stored: np.dtype[Any]
+    form: Form
+    stored: Form
 
 
 class Sums(NamedTuple):
@@ -61,14 +61,20 @@ class Shard:
     def total(self, method: str, *arguments: Any) -> tuple[Any, ...]:
         return getattr(self, method)(*arguments)
 
+    def __sizeof__(self) -> int:
+        """Lets a scheduler see that moving a shard costs more than moving its task."""
+        n_rows, n_features = self.strips.X.shape
+        stored = min(self.strips.memory, 4 * n_rows * len(self.strips.landmarks))
+        return int(stored) + 8 * n_rows * (min(n_features, 1000) + 3 * self.loss.targets.shape[1])
+
     def _has_scores(self, at: Position) -> bool:
         known = self._at
-        return known is not None and known.dtype == at.dtype and np.array_equal(known.coef, at.coef)
+        return known is not None and known.form == at.form and np.array_equal(known.coef, at.coef)
 
     def scores(self, at: Position) -> Array:
         if not self._has_scores(at):
             self._at = self._masses = None
-            for span, strip in self.strips.each(at.dtype, at.stored, reused=False):
+            for span, strip in self.strips.each(at.form, at.stored, reused=False):
                 self._kernel_scores[span] = strip.product(at.coef)
             self._at = at
         return self._kernel_scores + at.intercept
@@ -89,7 +95,7 @@ class Shard:
         known, self._at, self._masses = self._has_scores(at), None, None
         masses = np.empty_like(self._kernel_scores)
         sums = Sums(0.0, np.zeros_like(at.coef), 0 * at.intercept, 0 * at.intercept, 0.0, 0.0, 0.0)
-        for span, strip in self.strips.each(at.dtype, at.stored, reused=not known):
+        for span, strip in self.strips.each(at.form, at.stored, reused=not known):
             if not known:
                 self._kernel_scores[span] = strip.product(at.coef)
             loss = self.loss[span].at(self._kernel_scores[span] + at.intercept)
@@ -110,8 +116,8 @@ class Shard:
 
     def hessian_times(self, at: Position, direction: Position) -> tuple[Array, Array]:
         masses = self._curvature(at).masses
-        change, by_intercept = np.zeros_like(at.coef), np.zeros_like(at.intercept)
-        for span, strip in self.strips.each(direction.dtype, direction.stored, reused=True):
+        change, by_intercept = np.zeros_like(direction.coef), np.zeros_like(at.intercept)
+        for span, strip in self.strips.each(direction.form, direction.stored, reused=True):
             scores = strip.product(direction.coef) + direction.intercept
             weighted = Curvature(masses[span]).times(scores)
             change += strip.product(weighted, transposed=True)

@@ -9,66 +9,55 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _linalg
-from .._losses import Curvature
-from .._operators.factor import Factor
 from .._problems.base import Point
-from .._problems.exact import DENSE_ROWS, ExactProblem
+from .._problems.exact import ExactProblem
 from .._types import Array
-from .core import Core, grow, rank_limit, without_negligible
+from .core import Core
+from .preconditioner import Preconditioner, without_negligible
 
-P = dict(enough=2, drop=20, change=0.05, theta=0.5)
+# The residual of K is smooth, not diagonal, so its whole diagonal would overstate it.
+_DIAGONAL_SHARE = 0.5
 
 
-class LowRankInverse:
-    """It outlives one problem: later values of C and other folds grow the same factors."""
-
-    def __init__(self, memory: float, rng: np.random.Generator) -> None:
-        self._memory = memory
-        self._rng = rng
-        self._factors: list[Factor] = []
-        self._problem: ExactProblem | None = None
-
+class LowRankInverse(Preconditioner):
     def _start(self, problem: ExactProblem) -> None:
         points = problem.gram.points_as(problem.dtype)
         if len(self._factors) == problem.n_scores and self._factors[0].points is points:
             return
-        self._factors, self._columns, self._problem = [], [], None
-        capacity = rank_limit(problem.size, problem.n_scores, self._memory, points.dtype.itemsize)
-        self._factors = [Factor(points, capacity) for _ in range(problem.n_scores)]
-        if problem.size * problem.n_scores <= DENSE_ROWS:
+        self._problem = None
+        self._columns: list[Array] = []
+        self._new_factors(points, problem.n_scores, problem.size)
+        if problem.is_small:
             self._factors = [self._factors[0].complete()] * problem.n_scores
 
-    def update(self, problem: ExactProblem, point: Point) -> None:
-        """Follow the curvature at this point, unless it has hardly moved."""
+    def _is_stale(self, problem: ExactProblem, point: Point) -> bool:
+        now = point.state.loss.curvature.diagonal
+        change = np.abs(now - self._seen)
+        if self._factors[0].points.dtype != problem.dtype or change.sum() > 0.05 * now.sum():
+            return True
+        # One isolated row whose curvature has jumped is enough to stall the iteration.
+        slack = 0.1 / (self._variances.mean() + 1e-100)
+        return bool((2 * change > np.minimum(now, self._seen) + slack).any())
+
+    def _rebuild(self, problem: ExactProblem, point: Point) -> None:
         self._start(problem)
-        curvature: Curvature = point.state.loss.curvature
-        if problem is self._problem and not self._has_moved(curvature.diagonal):
-            return
-        self._problem, self._seen = problem, curvature.diagonal
-        self._core, self._columns = None, []  # freed before their successors are made
-        C, points = problem.C, problem.gram.points
-        if problem.n_scores > 1:
-            scales = C * points.diagonal[:, np.newaxis]
-            curvature = without_negligible(curvature, scales, P["drop"])
-        pass_cost = (problem.size**2 * (4 + problem.n_scores) + 1e7) / P["enough"]
-        grow(self._factors, C * curvature.diagonal, curvature, pass_cost, self._rng)
+        self._core: Core | None = None  # freed before its successor is made
+        self._columns = []
+        C, curvature = problem.C, point.state.loss.curvature
+        self._seen = curvature.diagonal
+        curvature = without_negligible(curvature, problem.gram.points, C)
+        pass_cost = problem.size**2 * (4 + problem.n_scores) / 3
+        self._grow(C * curvature.diagonal, curvature, pass_cost)
         residuals = np.column_stack([factor.residual for factor in self._factors])
-        self._variances = P["theta"] * C * residuals
+        self._variances = _DIAGONAL_SHARE * C * residuals
         self._curvature = curvature.damped(self._variances)
         self._columns = [factor.columns(problem.fit_intercept) for factor in self._factors]
         self._core = Core(self._columns, self._curvature, C, problem.fit_intercept)
 
-    def _has_moved(self, diagonal: Array) -> bool:
-        # One isolated row whose curvature has jumped is enough to stall the iteration.
-        slack = 1 / (self._variances.mean() + 1e-300) / 10
-        ratios = np.abs(diagonal - self._seen) / (np.minimum(diagonal, self._seen) + slack)
-        overall = np.abs(diagonal - self._seen).sum() / (diagonal.sum() + 1e-300)
-        return bool(overall > P["change"] or ratios.max() > P.get("jump", 0.5))
-
-    def __call__(self, gradient: Array) -> Array:
-        """An approximate inverse Hessian times `gradient`, by Woodbury's identity."""
+    def _solve(self, gradient: Array) -> Array:
+        """Woodbury's identity, after the diagonal part has been folded into the curvature."""
         problem = self._problem
-        assert problem is not None and self._core is not None
+        assert self._core is not None
         g, g_intercept = problem.split(gradient)
         damped = g - self._curvature.times(self._variances * g)
         parts = list(map(_linalg.vecmat, damped.T.copy(), self._columns))
@@ -82,7 +71,7 @@ class LowRankInverse:
         return problem.join(damped, np.array([part[:1].sum() for part in parts]))
 
     def estimate_gap(self, problem: ExactProblem, point: Point) -> float:
-        """The certificate with K replaced by the factors, which costs no pass."""
+        """The certificate with K replaced by the factors and their residuals."""
         self._start(problem)
         square = 0.0
         for factor, g in zip(self._factors, point.gradient[: problem.size].T.copy(), strict=True):

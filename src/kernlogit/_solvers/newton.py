@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import OptimizeResult
@@ -13,21 +12,18 @@ from .._linalg import add_multiple
 from .._problems.base import Point, Problem
 from .._types import DOUBLE, Array
 from .monitor import Monitor, Stop
+from .preconditioner import Preconditioner
 
 # Earlier directions that a new one is made conjugate to. Each keeps three vectors alive.
 WINDOW = 8
 _MAX_INNER = 100
 # Iterations in a row with nothing gained, after which rounding is taken to be in the way.
 _PATIENCE = 3
-Q = dict(eta=0.1, late=0.02, slope=0.1, log=0)
-
-
-class Preconditioner(Protocol):
-    def update(self, problem: Any, point: Point) -> None: ...
-
-    def __call__(self, gradient: Array) -> Array: ...
-
-    def estimate_gap(self, problem: Any, point: Point) -> float: ...
+# A Newton step ends at a direction that adds less than this share of its gain: rough while
+# the curvature still moves, then finer, since each restart forgets the directions found.
+_ROUGH, _FINE = 0.2, 0.02
+# The line search accepts a slope this small against the first.
+_FLAT = 0.1
 
 
 def newton(
@@ -49,7 +45,7 @@ def newton(
     point = problem.at(x0.reshape(problem.shape))
     still = np.zeros(problem.shape)
     for stage in problem.easier(solved_C):
-        point = _iterate(stage, stage.moved(point, still, still), preconditioner, Q["eta"])
+        point = _iterate(stage, stage.moved(point, still, still), preconditioner, _ROUGH)
         point = problem.moved(point, still, still)
         if monitor.record(point.value, preconditioner.estimate_gap(problem, point)):
             return OptimizeResult(point=problem.certify(point.x), stop=monitor.stop)
@@ -57,42 +53,65 @@ def newton(
     return OptimizeResult(point=point, stop=stop)
 
 
+class _Progress:
+    """Counts the iterations in a row that improved neither the value nor the estimated gap."""
+
+    def __init__(self, value: float, estimate: float) -> None:
+        self._value, self._estimate, self._idle = value, estimate, 0
+
+    def note(self, value: float, estimate: float, resolution: float) -> None:
+        gained = value < self._value * (1 - resolution) or estimate < 0.7 * self._estimate
+        self._idle = 0 if gained else self._idle + 1
+        self._value, self._estimate = min(self._value, value), min(self._estimate, estimate)
+
+    @property
+    def stuck(self) -> bool:
+        return self._idle >= _PATIENCE or self._value < 0  # J < 0: K is indefinite as computed
+
+
 def _converge(
     problem: Problem, point: Point, preconditioner: Preconditioner, monitor: Monitor, tol: float
 ) -> tuple[Point, Stop]:
-    """Iterate on estimates of the gap, and pay for a certificate when they look good enough."""
-    estimate = preconditioner.estimate_gap(problem, point)
-    aim = 0.7 * tol
-    best_value, best_estimate, idle, last_gap = point.value, math.inf, 0, math.inf
+    """Descend on estimates of the gap, and pay for a certificate when they look good enough."""
+    aim, last_gap = problem.aim(tol), math.inf
     while True:
-        if Q["log"]: print(monitor.nit, problem.passes, point.value, f"{estimate/point.value:.1e} {problem.noise(point)/point.value:.1e}", sum(f.rank for f in preconditioner._factors), problem.dtype)
-        stuck = idle >= _PATIENCE
-        if monitor.stop or stuck or estimate <= max(aim * point.value, problem.noise(point)):
-            point = problem.certify(point.x)
-            if Q["log"]: print("  cert", point.gap/point.value, point.rounding/point.value)
-            if point.gap <= tol * point.value:
-                return point, Stop.CONVERGED
-            if monitor.stop:
-                return point, monitor.stop
-            if point.gap < 2 * point.rounding < math.inf and point.rounding > tol * point.value:
+        point, stuck = _descend(problem, point, preconditioner, monitor, aim)
+        if problem.noise(point) > aim * point.value and not monitor.stop:
+            point = problem.refined(point)
+            continue
+        point = problem.certify(point.x)
+        if point.gap <= tol * point.value:
+            return point, Stop.CONVERGED
+        if monitor.stop:
+            return point, monitor.stop
+        if tol * point.value < point.rounding and point.gap < 2 * point.rounding < math.inf:
+            return point, Stop.ROUNDING
+        if stuck or not point.gap < 0.7 * last_gap:
+            if problem.dtype == DOUBLE:
                 return point, Stop.ROUNDING
-            if stuck or point.gap > 0.7 * last_gap or point.gap == math.inf:
-                if problem.dtype == DOUBLE and (stuck or last_gap < math.inf):
-                    return point, Stop.ROUNDING
-                problem.dtype = DOUBLE
-            estimate = preconditioner.estimate_gap(problem, point)
-            aim = tol * min(0.7, max(0.01, 0.5 * estimate / point.gap))
-            best_value, best_estimate, idle, last_gap = point.value, estimate, 0, point.gap
+            problem.dtype = DOUBLE
+        last_gap = point.gap
+        # Ask of the estimate what the certificate lacks.
+        estimate = preconditioner.estimate_gap(problem, point)
+        aim = min(aim, 0.5 * tol * estimate / point.gap)
 
+
+def _descend(
+    problem: Problem, point: Point, preconditioner: Preconditioner, monitor: Monitor, aim: float
+) -> tuple[Point, bool]:
+    """Iterate until the estimated gap is under aim * J or lost in noise. Says if it got stuck."""
+    estimate = preconditioner.estimate_gap(problem, point)
+    progress = _Progress(point.value, estimate)
+    while not (monitor.stop or progress.stuck):
         wanted = max(aim * point.value, problem.noise(point))
-        forcing = min(Q["eta"], max(Q["late"] if estimate < point.value else 1, wanted / (estimate + 1e-300)))
+        if estimate <= wanted:
+            break
+        forcing = _ROUGH if estimate > point.value else min(_ROUGH, max(_FINE, wanted / estimate))
         point = _iterate(problem, point, preconditioner, forcing)
         estimate = preconditioner.estimate_gap(problem, point)
         monitor.record(point.value, estimate)
-        resolution = 1e-12 if problem.dtype == DOUBLE else 1e-6
-        gained = point.value < best_value * (1 - resolution) or estimate < 0.7 * best_estimate
-        idle = 0 if gained else idle + 1
-        best_value, best_estimate = min(best_value, point.value), min(best_estimate, estimate)
+        progress.note(point.value, estimate, problem.resolution)
+    return point, progress.stuck
 
 
 def _iterate(
@@ -141,14 +160,14 @@ def _line_search(problem: Problem, start: Point, step: Array, image: Array) -> P
     first_slope = float(np.vdot(image, start.gradient))
     if not first_slope < 0:
         return start
-    ceiling = start.value * (1 + (1e-12 if problem.dtype == DOUBLE else 1e-6))
+    ceiling = start.value * (1 + problem.resolution)
     low, low_slope, best = 0.0, first_slope, start
     high = high_slope = math.inf
     length = 1.0
     for _ in range(20):
         trial = problem.moved(start, length * step, length * image)
         slope = float(np.vdot(image, trial.gradient))
-        if trial.value <= ceiling and abs(slope) <= -Q["slope"] * first_slope:
+        if trial.value <= ceiling and abs(slope) <= -_FLAT * first_slope:
             return trial
         if trial.value <= ceiling and slope < 0:
             low, low_slope, best = length, slope, trial

@@ -16,7 +16,8 @@ from .._problems.flat import FlatObjective
 from .._types import Array
 from .._warnings import ConvergenceWarning, SeparationWarning, warn
 from .monitor import Monitor, Stop, progress_bar
-from .newton import Preconditioner, newton
+from .newton import newton
+from .preconditioner import Preconditioner
 from .scipy_methods import METHODS, scipy_method
 
 
@@ -56,10 +57,10 @@ class Solver:
         )
 
     def method_for(self, C: float) -> str:
-        if self.name == "newton" and math.inf == C:
+        if self.name == "newton" and C == math.inf:
             raise ValueError('solver="newton" needs a finite C; for C=inf use "L-BFGS-B" or "BFGS"')
         if self.name == "auto":
-            return "newton" if math.inf > C else "L-BFGS-B"
+            return "newton" if C < math.inf else "L-BFGS-B"
         return self.name
 
     def solve(
@@ -83,7 +84,9 @@ class Solver:
                     "solved_C": solved_C,
                 }
                 objective = FlatObjective(problem).value_and_grad
-                result = minimize(objective, x0.ravel(), method=newton, tol=self.tol, options=options)
+                result = minimize(
+                    objective, x0.ravel(), method=newton, tol=self.tol, options=options
+                )
             else:
                 result = scipy_method(problem, x0, method, monitor, self.tol)
         if not math.isfinite(result.point.value):
@@ -98,7 +101,7 @@ class Solver:
 
     def warn_if_short(self, solution: Solution) -> None:
         problem, point = solution.problem, solution.point
-        if math.inf == problem.C and problem.is_separated(point):
+        if problem.C == math.inf and problem.is_separated(point):
             warn(
                 "the classes are separable, so with C=inf the loss has no minimum and the "
                 "probabilities are overconfident (perfect separation); use a finite C",
@@ -106,8 +109,10 @@ class Solver:
             )
         elif solution.stop is not Stop.CONVERGED:
             reached = "the gradient is above tol"
-            if math.inf > problem.C:
-                reached = f"gap {point.gap:.2g} is above tol * objective {self.tol * point.value:.2g}"
+            if problem.C < math.inf:
+                reached = (
+                    f"gap {point.gap:.2g} is above tol * objective {self.tol * point.value:.2g}"
+                )
             warn(
                 f"the fit stopped after {len(solution.history)} iterations, as "
                 f"{solution.stop.value}; {reached}. {self._remedy(solution)}",
@@ -115,10 +120,10 @@ class Solver:
             )
 
     def _remedy(self, solution: Solution) -> str:
-        point, allowed = solution.point, self.tol * solution.point.value
+        point, allowed = solution.point, self.tol * abs(solution.point.value)
         if solution.stop is Stop.CALLBACK:
             return "Let it run longer for the optimum."
-        if math.inf == solution.problem.C:
+        if solution.problem.C == math.inf:
             return "Use a finite C, or raise max_iter."
         if point.unresolved > allowed:
             return (

@@ -1,0 +1,68 @@
+# Every target sets up what it needs in its own virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := setup.py $(wildcard $(addprefix src/kernlogit/_native/*.,pyx pxi h))
+# The tests that reach every native loop. They are repeated on each instruction set.
+NATIVE_TESTS := $(addprefix tests/test_,$(addsuffix .py,kernels backend objective certificate))
+# These settings pin OpenBLAS to an older kernel, which would slow the peers.
+FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+
+.PHONY: demo test lint bench bench-smoke bench-docs sanitize wheel-check clean
+
+demo: $(VENV)/built
+	$(BIN)/python -m kernlogit demo.png
+
+test: $(VENV)/tools
+	$(BIN)/python -m pytest -q
+	set -e; others=$$($(BIN)/python -c "import kernlogit as kl; i = kl.build_info(); \
+		print(*(isa for isa in i['available_isas'] if isa != i['isa']))"); \
+	for isa in $$others; do KERNLOGIT_ISA=$$isa $(BIN)/python -m pytest -q $(NATIVE_TESTS); done
+
+lint: $(VENV)/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(NATIVE))
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest kernlogit._native --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist.txt --ignore-unused-allowlist
+	$(BIN)/lint-imports
+
+# Choose rows with, for example, make bench ROWS="G1 or F1".
+bench: $(VENV)/tools
+	mkdir -p build
+	$(FAIR) $(BIN)/python -m pytest -q bench -k "$(ROWS)" --timeout=0 --benchmark-quiet \
+		--benchmark-json=build/bench.json
+	$(BIN)/python -m bench.report build/bench.json
+
+bench-docs: bench
+	$(BIN)/python -m bench.report build/bench.json --write-docs
+
+bench-smoke: $(VENV)/tools
+	mkdir -p build
+	$(BIN)/python -m pytest -q bench --tiny --benchmark-quiet --benchmark-json=build/tiny.json
+	$(BIN)/python -m bench.report build/tiny.json > /dev/null
+
+sanitize: $(VENV)/tools
+	bash .ci/sanitize $(abspath $(BIN))/python $(NATIVE_TESTS) tests/test_fit.py
+
+wheel-check: $(VENV)/tools
+	bash .ci/check-wheel $(abspath $(BIN))/python
+
+clean:
+	rm -rf build dist demo.png $(VENV) src/*.egg-info src/kernlogit/_native/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/needs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --upgrade pip "setuptools>=77" "Cython>=3.1" "scipy>=1.13"
+	touch $@
+
+$(VENV)/built: $(VENV)/needs $(NATIVE)
+	$(BIN)/pip install -q --no-build-isolation -e ".[plot]"
+	touch $@
+
+$(VENV)/tools: $(VENV)/needs $(NATIVE)
+	$(BIN)/pip install -q --no-build-isolation -e ".[test,lint]"
+	touch $@ $(VENV)/built

@@ -1,0 +1,1 @@
+from .baseline_f64 import *

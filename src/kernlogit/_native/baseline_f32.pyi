@@ -1,0 +1,34 @@
+# Every build of tiles.pxi has this interface.
+from typing import Any, Self
+
+import numpy as np
+from typing_extensions import disjoint_base
+
+from .._types import Array
+
+DTYPE: np.dtype[Any]
+METRICS: dict[str, int]
+PROFILES: dict[str, int]
+TILE_SIZE: int
+
+@disjoint_base
+class Program:
+    def __new__(cls, steps: list[Any], n_rows: int, n_columns: int) -> Self: ...
+
+def packed_rows(n_rows: int) -> int: ...
+def pack(rows: Array, out: Array) -> None: ...
+def squared_norms(rows: Array, out: Array) -> None: ...
+def fill(program: Program, out: Array, cheap: bool, n_threads: int) -> None: ...
+def fill_mirrored(program: Program, out: Array, mirror: Array, n_threads: int) -> None: ...
+def tile_entries(n_columns: int) -> int: ...
+def multiply(
+    program: Program,
+    stored: Array | None,
+    filled: bool,
+    symmetric: bool,
+    right: Array | None,
+    right_out: Array | None,
+    left: Array | None,
+    left_out: Array | None,
+    n_threads: int,
+) -> None: ...

@@ -1,0 +1,98 @@
+"""What the two preconditioners share: a factor for each column of scores, and when to grow it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from .._losses import Curvature
+from .._operators.factor import Factor
+from .._operators.points import Points
+from .._problems.base import Point
+from .._types import Array
+
+# Applying the factors is bound by memory: an entry costs as much as this many multiply-adds.
+_ENTRY_COST = 20
+# The interpreter's share of one pass, in multiply-adds.
+_PASS_OVERHEAD = 1e7
+# More inner iterations than this in one Newton step call for a better preconditioner.
+_STRUGGLE = 8
+# The curvature that each class may lose, in units of the penalty's.
+_NEGLIGIBLE = 20
+
+
+class Preconditioner(ABC):
+    """An approximate inverse Hessian. Later values of C and other folds grow the same factors."""
+
+    def __init__(self, memory: float, rng: np.random.Generator) -> None:
+        self._memory = memory
+        self._rng = rng
+        self._factors: list[Factor] = []
+        self._problem: Any = None
+        self._uses = 0
+        self._effort = 1.0  # rises when the estimates of the rank needed prove too hopeful
+
+    def update(self, problem: Any, point: Point) -> None:
+        """Get ready for a Newton step from this point."""
+        struggled, self._uses = self._uses > _STRUGGLE, 0
+        if struggled:
+            self._effort = min(3 * self._effort, 1e4)
+        if struggled or problem is not self._problem or self._is_stale(problem, point):
+            self._rebuild(problem, point)
+            self._problem = problem
+
+    def __call__(self, gradient: Array) -> Array:
+        self._uses += 1
+        return self._solve(gradient)
+
+    @abstractmethod
+    def estimate_gap(self, problem: Any, point: Point) -> float:
+        """About what the certificate would say, at no pass over K."""
+
+    @abstractmethod
+    def _is_stale(self, problem: Any, point: Point) -> bool: ...
+
+    @abstractmethod
+    def _rebuild(self, problem: Any, point: Point) -> None: ...
+
+    @abstractmethod
+    def _solve(self, gradient: Array) -> Array: ...
+
+    def _new_factors(self, points: Points, n_scores: int, n_rows: int) -> None:
+        """Empty factors that, with `n_rows` rows of features and the core, fit the memory."""
+        rows = n_rows * (1 + 1 / n_scores)  # one factor at a time is moved as it grows
+        entries = self._memory / points.dtype.itemsize
+        capacity = max(1, int((math.sqrt(rows**2 + 4 * entries) - rows) / 2 / n_scores))
+        self._factors = [Factor(points, capacity) for _ in range(n_scores)]
+
+    def _grow(self, weights: Array, curvature: Curvature, pass_cost: float) -> None:
+        """Add pivots for as long as they save more in passes than they cost in the core.
+
+        Iterations rise with the weighted residual per pivot. The core will be built from
+        `curvature`, and `pass_cost` is in multiply-adds.
+        """
+        active = np.count_nonzero(curvature.diagonal, axis=1)
+        pairs, count = float(active @ active), len(self._factors)
+        per_column = _ENTRY_COST * curvature.masses.size
+        pass_cost += _PASS_OVERHEAD
+        for factor, weight in zip(self._factors, weights.T.copy(), strict=True):
+            while True:
+                rank = max(factor.rank, 4)
+                cost = pairs * rank**2 / 2 + (count * rank) ** 3 / 6 + per_column * rank
+                if self._effort * (weight @ factor.residual) / rank < cost / pass_cost:
+                    break
+                if not factor.add_random(weight, min(128, max(16, rank // 3)), self._rng):
+                    break
+
+
+def without_negligible(curvature: Curvature, points: Points, C: float) -> Curvature:
+    """Zero the smallest masses of a softmax, so that each row couples only a few classes."""
+    if curvature.binary or not len(points):
+        return curvature
+    sizes = curvature.masses * (C * points.diagonal[:, np.newaxis])
+    ordered = np.sort(sizes[sizes < 1], axis=None)
+    count = np.searchsorted(np.cumsum(ordered), _NEGLIGIBLE * sizes.shape[1])
+    return Curvature(curvature.masses * (sizes >= ordered[count - 1])) if count else curvature

@@ -1,0 +1,1 @@
+"""Choosing C and the kernel by held-out log-loss."""

@@ -1,0 +1,59 @@
+"""Minimising a costly, smooth function of one variable in few evaluations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+# Relative gains in held-out loss under this are far inside its own sampling error.
+_WORTHWHILE = 1e-3
+_MAX_REFINEMENTS = 3
+
+
+def minimise(
+    function: Callable[[float], float],
+    start: float,
+    step: float,
+    low: float,
+    high: float,
+    rival: float = math.inf,
+) -> tuple[float, float]:
+    """The best point tried in [low, high] and its value: walk downhill, then fit parabolas.
+
+    The sign of `step` is the direction to try first. The search gives up where it has no
+    prospect of coming near `rival`, a value found elsewhere.
+    """
+    values: dict[float, float] = {}
+
+    def visit(x: float) -> float:
+        x = min(high, max(low, x))
+        if x not in values:
+            values[x] = function(x)
+        return x
+
+    best = visit(start)
+    for direction in (1, -1):
+        stride, moved = step, False
+        while values[trial := visit(best + direction * stride)] < values[best]:
+            gain, best, moved = 1 - values[trial] / values[best], trial, True
+            if gain < _WORTHWHILE / 4 or values[best] * (1 - gain) ** 3 > 1.1 * rival:
+                return best, values[best]
+            stride = min(1.3 * stride, 2 * step, key=abs)
+        if moved:
+            break
+
+    for _ in range(_MAX_REFINEMENTS):
+        points = sorted(values)
+        place = points.index(best)
+        around = points[max(0, place - 1) : place + 2]
+        heights = [values[x] for x in around]
+        if len(around) < 3 or not np.isfinite(heights).all():
+            break
+        curve, slope, _ = np.polyfit(np.subtract(around, best), heights, 2)
+        promised = slope**2 / (4 * curve) if curve > 0 else 0
+        if promised <= _WORTHWHILE * values[best] or values[best] - promised > 1.02 * rival:
+            break
+        best = min(best, visit(best - slope / (2 * curve)), key=values.__getitem__)
+    return best, values[best]

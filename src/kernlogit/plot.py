@@ -1,0 +1,160 @@
+"""Pictures of models and searches. Each function draws on `ax`, or a new one, and returns it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import _checks, _extras, _labels
+from ._models.model import Model
+from ._types import Array
+
+with _extras.needs("plot", "Matplotlib"):
+    from matplotlib import colormaps
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Normalize
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+
+__all__ = ["convergence", "decision_regions", "search"]
+
+_MARKERS = "os^DvP<X>"
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _model_of(source: Any) -> Model:
+    model = getattr(source, "model_", getattr(source, "model", source))
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model, a fitted estimator or a tuning, got {source!r}")
+    return model
+
+
+def _legend(ax: Axes, handles: list[Any], labels: list[str]) -> None:
+    """Users' text stays text: Matplotlib would read $ as maths and hide a leading underscore."""
+    legend = ax.legend(handles, ["-"] * len(labels), fontsize="small", ncols=1 + len(labels) // 10)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False, usetex=False)
+
+
+def _colours(count: int) -> Array:
+    if count <= 10:
+        return colormaps["tab10"](np.arange(count))[:, :3]
+    return colormaps["turbo"](np.linspace(0.05, 0.95, count))[:, :3]
+
+
+def decision_regions(
+    model: Any, X: Any, y: Any = None, *, ax: Axes | None = None, resolution: int = 300
+) -> Axes:
+    """Shade the plane around X, which has two features, by the most probable class.
+
+    Shades deepen with its probability. A solid line is a boundary between classes, and dashed
+    lines are where it reaches 0.75 and 0.95. The rows of X are drawn, coloured by `y` if given.
+    """
+    names = _checks.column_names(X)
+    _checks.same_names(X, getattr(model, "feature_names_in_", None), "X")
+    model = _model_of(model)
+    if model.centers is None or model.centers.shape[1] != 2:
+        raise ValueError("decision_regions needs a model of two features, and not precomputed")
+    X = _checks.real_array(model._rows(X), "X").astype(float)
+    codes = None if y is None else _labels.read(y, len(X), model.classes).hard()
+    resolution = _checks.whole(resolution, "resolution", 2)
+
+    margins = np.where(np.ptp(X, axis=0) > 0, 0.08 * np.ptp(X, axis=0), 0.5)
+    low, high = X.min(axis=0) - margins, X.max(axis=0) + margins
+    if "Chi2(" in repr(model.kernel):  # it has no values below zero
+        low = np.where(X.min(axis=0) >= 0, np.maximum(low, 0), low)
+    across, up = np.linspace(low, high, resolution).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1)
+    proba = model.predict_proba(grid.reshape(-1, 2)).reshape(resolution, resolution, -1)
+
+    ax, colours = _axes(ax), _colours(len(model.classes))
+    _shade(ax, across, up, proba, colours)
+    if codes is None:
+        ax.scatter(*X.T, s=10, color="0.25", linewidths=0)
+    handles = []
+    for code, colour in enumerate(colours):
+        marker = _MARKERS[code % len(_MARKERS)]
+        if codes is not None:
+            points = X[codes == code].T
+            ax.scatter(
+                *points, s=20, color=colour, marker=marker, edgecolors="white", linewidths=0.4
+            )
+        handles.append(Line2D([], [], color=colour, marker=marker, linestyle=""))
+    _legend(ax, handles, list(map(str, model.classes)))
+    x_name, y_name = names or model.feature_names or ("feature 0", "feature 1")
+    ax.set_xlabel(x_name, parse_math=False, usetex=False)
+    ax.set_ylabel(y_name, parse_math=False, usetex=False)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    return ax
+
+
+def _shade(ax: Axes, across: Array, up: Array, proba: Array, colours: Array) -> None:
+    top, winner = proba.max(axis=-1), proba.argmax(axis=-1)
+    chance = 1 / len(colours)
+    depth = 0.06 + 0.34 * (top - chance) / (1 - chance)
+    image = 1 - depth[..., np.newaxis] * (1 - colours[winner])
+    ax.imshow(image, origin="lower", extent=(*across[[0, -1]], *up[[0, -1]]), aspect="auto")
+    for code in np.unique(winner)[:-1]:
+        lead = proba[..., code] - np.delete(proba, code, axis=-1).max(axis=-1)
+        ax.contour(across, up, lead, [0], colors="0.15", linewidths=1.1)
+    if levels := [level for level in (0.75, 0.95) if top.min() < level < top.max()]:
+        lines = ax.contour(across, up, top, levels, colors="0.4", linewidths=0.6, linestyles="--")
+        ax.clabel(lines, fontsize="x-small")
+
+
+def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The gap after each iteration, relative to the objective; with C=inf, the objective.
+
+    Gaps along the way are the solver's estimates. The last one is the certificate.
+    """
+    model, ax = _model_of(model), _axes(ax)
+    history = model.result.history
+    steps = np.arange(1, len(history) + 1)
+    if np.isinf(model.C):
+        ax.semilogy(steps, history[:, 0], marker=".")
+        ax.set_ylabel("objective")
+    else:
+        ax.semilogy(steps, history[:, 1] / history[:, 0], marker=".", label="estimated")
+        ax.semilogy(len(steps), model.gap / model.objective, "k*", ms=11, label="certified")
+        ax.set_ylabel("gap / objective")
+        ax.legend()
+    ax.set_xlabel(f"iteration of {model.result.solver}")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return ax
+
+
+def search(tuning: Any, *, ax: Axes | None = None) -> Axes:
+    """The trials of `tune`, or of a fitted KernelLogisticRegressionCV, coloured by log-loss."""
+    trials = getattr(tuning, "trials_", getattr(tuning, "trials", None))
+    if trials is None:
+        raise TypeError(f"expected the result of tune or a fitted CV estimator, got {tuning!r}")
+    (best,) = trials[trials.best]
+    # Losses from different methods cannot be compared, so only the deciding one is drawn.
+    trials = trials[(trials.method == best.method) & np.isfinite(trials.log_loss)]
+    # The colours are spent on the better trials, where the choice is made.
+    scale = Normalize(best.log_loss, max(np.quantile(trials.log_loss, 0.8), 1.001 * best.log_loss))
+    ax, handles, labels = _axes(ax), [], []
+    for candidate in np.unique(trials.candidate):
+        own, marker = trials[trials.candidate == candidate], _MARKERS[candidate % len(_MARKERS)]
+        dots = ax.scatter(
+            own.width, own.C, 60, own.log_loss, marker=marker, norm=scale, cmap="viridis_r"
+        )
+        handles.append(Line2D([], [], color="0.4", marker=marker, linestyle=""))
+        kernel = own.kernel[0]
+        name = kernel if isinstance(kernel, str) else type(kernel).__name__
+        labels.append(f"{candidate}: {name}" if trials.candidate.max() else name)
+    handles += ax.plot(best.width, best.C, "o", ms=16, mfc="none", mec="crimson", mew=1.5)
+    _legend(ax, handles, [*labels, "chosen"])
+    ax.set(yscale="log", xlabel="width, relative to the start", ylabel="C")
+    ax.set_xscale("log", base=2)
+    ax.margins(0.12)
+    ax.figure.colorbar(dots, ax=ax, extend="max", label=f"held-out log-loss ({best.method})")
+    return ax

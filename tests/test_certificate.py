@@ -1,0 +1,133 @@
+"""The true distance to the optimum never exceeds `gap`, and success is never claimed falsely."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import factorial
+from sklearn.preprocessing import PolynomialFeatures
+
+import kernlogit as kl
+
+from . import reference
+from .data import blobs
+
+
+def fit_honestly(X, y, optimum, tol=1e-6, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = kl.fit(X, y, tol=tol, **options)
+    assert [w.category for w in caught] == [kl.ConvergenceWarning] * (not model.converged)
+    assert model.converged == (model.gap <= tol * model.objective)
+    # The slack is the reference's own rounding.
+    assert abs(model.objective - optimum) <= model.gap + 2e-13 * optimum
+    return model, " ".join(str(w.message) for w in caught)
+
+
+@given(
+    n_rows=st.sampled_from([12, 70, 280]),
+    n_classes=st.integers(2, 4),
+    C=st.sampled_from([1e-3, 1.0, 30.0, 1e4]),
+    gamma=st.sampled_from([0.02, 0.5, 20.0]),
+    tol=st.sampled_from([1e-4, 1e-6, 1e-9, 1e-12]),
+    max_iter=st.sampled_from([1, 2, 4, None]),
+    solver=st.sampled_from(["newton", "newton", "L-BFGS-B"]),
+    fit_intercept=st.booleans(),
+    n_landmarks=st.sampled_from([None, None, 9]),
+    seed=st.integers(0, 999),
+)
+def test_gap_bounds_the_error(n_rows, n_classes, gamma, seed, n_landmarks, **options):
+    X, y = blobs(n_rows, n_classes, n_features=4, seed=seed)
+    weights = np.random.default_rng(seed).lognormal(size=n_rows)
+    K = reference.rbf(X, X, gamma)
+    if n_landmarks:
+        Phi = reference.features(K[:n_landmarks, :n_landmarks], K[:, :n_landmarks])
+        options["landmarks"] = X[:n_landmarks]
+    else:
+        Phi = (
+            np.linalg.cholesky(K + 1e-18 * np.eye(n_rows))
+            if gamma > 0.1
+            else wide_features(X, gamma)
+        )
+    best = reference.Optimum(Phi, y, options["C"], options["fit_intercept"], weights)
+    model, _ = fit_honestly(
+        X, y, best.objective, kernel=kl.RBF(gamma), sample_weight=weights, **options
+    )
+    if options["solver"] == "newton" and not options["max_iter"] and options["tol"] >= 1e-6:
+        assert model.converged
+
+
+def wide_features(X, gamma):
+    """A Cholesky factor in extended precision, since a wide kernel is singular in float64."""
+    X = X.astype(np.longdouble)
+    L = np.exp(-gamma * ((X[:, None] - X[None]) ** 2).sum(-1))
+    for j in range(len(L)):
+        L[j:, j] -= L[j:, :j] @ L[j, :j]
+        L[j:, j] = L[j:, j] / np.sqrt(L[j, j]) if L[j, j] > 1e-17 else 0
+    return np.tril(L).astype(float)
+
+
+def polynomial_features(X, degree):
+    """Explicit features of (x.y + 1)^degree, which lose nothing to a badly scaled column."""
+    expansion = PolynomialFeatures(degree).fit(X)
+    powers = np.column_stack([expansion.powers_, degree - expansion.powers_.sum(axis=1)])
+    return expansion.transform(X) * np.sqrt(factorial(degree) / factorial(powers).prod(axis=1))
+
+
+@given(
+    n_rows=st.sampled_from([60, 300]),
+    n_classes=st.integers(2, 3),
+    degree=st.integers(1, 3),
+    scale=st.sampled_from([1, 10, 100, 1e3, 1e4, 1e5]),
+    max_iter=st.sampled_from([2, None]),
+    landmarks=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_gap_holds_for_badly_scaled_data(
+    n_rows, n_classes, degree, scale, max_iter, landmarks, seed
+):
+    X, y = blobs(n_rows, n_classes, n_features=2, seed=seed)
+    X[:, 0] *= scale
+    best = reference.Optimum(polynomial_features(X, degree), y, 10)
+    model, message = fit_honestly(
+        X,
+        y,
+        best.objective,
+        kernel=kl.Polynomial(degree),
+        max_iter=max_iter,
+        n_landmarks=40 if landmarks else None,
+    )
+    assert model.converged or "scaling" in message
+
+
+@pytest.mark.parametrize("degree", range(2, 9))
+@pytest.mark.parametrize("options", [{}, {"n_landmarks": 40}, {"solver": "L-BFGS-B"}])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_huge_column_warns_and_names_the_scaling(degree, options, n_classes):
+    X, y = blobs(300, n_classes)
+    X[:, 0] += 1e5
+    with pytest.warns(kl.ConvergenceWarning, match="scaling"):
+        model = kl.fit(X, y, kernel=kl.Polynomial(degree), **options)
+    assert np.isfinite(model.predict_log_proba(X)).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_float32_steering_does_not_show_in_the_gap(n_classes):
+    X, y = blobs(900, n_classes, n_features=2)
+    best = reference.Optimum(polynomial_features(X / 3, 4), y, 5)
+    for options in {}, {"n_landmarks": 300}:
+        model, _ = fit_honestly(
+            X / 3, y, best.objective, kernel=kl.Polynomial(4), C=5, tol=1e-10, **options
+        )
+        assert model.converged
+
+
+def test_an_indefinite_matrix_that_passes_the_sample_is_caught_by_the_fit():
+    X, y = blobs(1000)
+    K = kl.gram(kl.RBF(1), X)
+    K[1, 2] = K[2, 1] = 30
+    y[1:3] = 0, 1
+    with pytest.raises(ValueError, match="not positive semi-definite: the fit found"):
+        kl.fit(K, y, kernel="precomputed")

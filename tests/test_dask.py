@@ -1,0 +1,119 @@
+import os
+import signal
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kernlogit as kl
+
+from .data import blobs
+
+# Dask leaves the sockets of a killed worker to the garbage collector.
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+UNEVEN = (1, 0, 700, 99, 0, 2200)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture(params=["cluster", "local scheduler"])
+def scheduler(request):
+    return request.getfixturevalue("client") if request.param == "cluster" else None
+
+
+def sorted_by_class(n_classes):
+    X, y = blobs(3000, n_classes)
+    order = np.argsort(y)
+    return X[order], np.array(list("abcd"))[y[order]]
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_it_equals_the_local_fit_on_awkward_chunks(scheduler, n_classes):
+    X, y = sorted_by_class(n_classes)
+    weights = np.arange(3000) % 3 * (np.arange(3000) > 0)
+    lazy = da.from_array(X, (UNEVEN, 2))
+    model = kl.dask.fit(
+        lazy, da.from_array(y, 1100), n_landmarks=40, sample_weight=weights, tol=1e-11
+    )
+    local = kl.fit(X, y, landmarks=model.centers, sample_weight=weights, tol=1e-11)
+    assert not model.exact
+    assert model.kernel.gamma == pytest.approx(local.kernel.gamma, rel=1e-13)
+    assert np.isin(model.centers[:, 0], X[weights > 0, 0]).sum() == 40
+    for method in "predict_proba", "predict_log_proba", "decision_function":
+        result = getattr(model, method)(lazy)
+        assert isinstance(result, da.Array)
+        assert_allclose(result.compute(), getattr(local, method)(X), atol=1e-4)
+    assert_array_equal(model.predict(lazy).compute(), model.predict(X))
+
+
+def test_soft_labels_unknown_sizes_and_many_chunks():
+    X, _ = blobs(2000)
+    Y, keep = np.random.default_rng(0).dirichlet([0.3] * 3, 2000), X[:, 0] > -1
+    mask, options = da.from_array(keep, 100), {"landmarks": X[:20], "classes": list("zyx")}
+    model = kl.dask.fit(da.from_array(X, 100)[mask], da.from_array(Y, 100)[mask], **options)
+    assert model.classes.tolist() == list("zyx")
+    assert model.objective == pytest.approx(kl.fit(X[keep], Y[keep], **options).objective)
+
+
+def test_a_worker_dies_in_the_middle(client):
+    X, y = sorted_by_class(3)
+    killed = []
+
+    def kill(state):
+        if state.nit == 2:
+            held = client.has_what()
+            victim = max(held, key=lambda worker: len(held[worker]))
+            killed.append(client.run(os.getpid, workers=[victim])[victim])
+            os.kill(killed[0], signal.SIGKILL)
+
+    lazy, options = da.from_array(X, 500), {"landmarks": X[::75], "tol": 1e-10}
+    model = kl.dask.fit(lazy, y, callback=kill, **options)
+    assert killed
+    assert model.result.nit > 2
+    assert model.objective == pytest.approx(kl.fit(X, y, **options).objective, rel=1e-10)
+
+
+def test_prediction_is_lazy():
+    def explode(block):
+        raise RuntimeError("computed")
+
+    lazy = da.zeros((10, 3), chunks=5).map_blocks(explode, meta=np.zeros((0, 0)))
+    proba = kl.fit(*blobs()).predict_proba(lazy)
+    assert proba.shape == (10, 2)
+    with pytest.raises(RuntimeError, match="computed"):
+        proba.compute()
+
+
+def test_bad_input_names_the_cause():
+    X, y = blobs()
+    lazy = da.from_array(X, 50)
+    for arguments, options, message in [
+        ((X, y), {}, "must be a Dask array"),
+        ((lazy, y), {"n_landmarks": None}, "needs n_landmarks"),
+        ((lazy, y[1:]), {}, "y must have 120 rows"),
+        ((lazy, y * 0), {}, "only one class"),
+        ((lazy, y / 3), {}, "fractional"),
+        ((lazy * np.nan, y), {}, "X contains NaN"),
+        ((lazy, y), {"sample_weight": -np.ones(120)}, "negative"),
+        ((lazy, y), {"kernel": "precomputed"}, "kernel object"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            kl.dask.fit(*arguments, **{"n_landmarks": 9} | options)

@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+
+import kernlogit as kl
+
+from .data import blobs
+
+
+@pytest.fixture
+def ax():
+    yield pyplot.subplots()[1]
+    pyplot.close("all")
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 12])
+def test_regions_are_shaded_in_the_colour_of_the_predicted_class(ax, n_classes):
+    X, y = blobs(200, n_classes, n_features=2)
+    model = kl.fit(X, y)
+    assert kl.plot.decision_regions(model, X, y, ax=ax, resolution=40) is ax
+    left, right, bottom, top = ax.images[0].get_extent()
+    colours = np.array([handle.get_color() for handle in ax.get_legend().legend_handles])
+    corners = [[left, bottom], [right, bottom], [left, top]]
+    for pixel, label in zip([(0, 0), (0, -1), (-1, 0)], model.predict(corners), strict=True):
+        ink, wanted = 1 - ax.images[0].get_array()[pixel], 1 - colours[label]
+        assert_allclose(ink / ink.sum(), wanted / wanted.sum(), atol=1e-6)
+
+
+def test_names_stay_text(ax):
+    X, y = blobs(60, 3, n_features=2)
+    names, frame = (
+        np.array(["$5 to $\\bad{", "_hidden", "a&b"]),
+        pd.DataFrame(X, columns=["$^$", "y"]),
+    )
+    estimator = kl.KernelLogisticRegression().fit(frame, names[y])
+    kl.plot.decision_regions(estimator, frame, names[y], ax=ax).figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names.tolist()
+    assert ax.get_xlabel() == "$^$"
+
+
+def test_a_kernel_of_non_negative_features_and_no_labels(ax):
+    X, y = blobs(60, n_features=2)
+    X = np.abs(X) - np.abs(X).min(axis=0)
+    assert kl.plot.decision_regions(kl.fit(X, y, kernel=kl.Chi2()), X, ax=ax).get_xlim()[0] == 0
+
+
+def test_regions_need_two_features():
+    X, y = blobs()
+    with pytest.raises(ValueError, match="two features"):
+        kl.plot.decision_regions(kl.fit(X, y), X)
+
+
+def test_convergence_ends_at_the_certificate(ax):
+    model = kl.fit(*blobs())
+    gaps = kl.plot.convergence(model, ax=ax).lines[0].get_ydata()
+    assert len(gaps) == model.result.nit
+    assert gaps[-1] == model.gap / model.objective
+
+
+def test_search_draws_each_trial(ax):
+    tuning = kl.tune(*blobs(), kernels=[None, kl.Linear()])
+    assert kl.plot.search(tuning, ax=ax) is ax
+    assert sum(len(dots.get_offsets()) for dots in ax.collections) == len(tuning.trials)
+    assert ax.lines[0].get_ydata()[0] == tuning.model.C
+
+
+def test_the_demo(run_python, tmp_path):
+    printed = run_python(f"""
+        import runpy, sys
+        sys.argv[1:] = [{str(tmp_path / "demo.png")!r}]
+        runpy.run_module("kernlogit", run_name="__main__")
+    """)
+    assert printed.count("150/150") == 3
+    assert pyplot.imread(tmp_path / "demo.png").std() > 0.05

@@ -1,0 +1,226 @@
+"""Being a good guest in someone else's process: threads, forks, signals, memory and imports."""
+
+import platform
+import shutil
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import kernlogit as kl
+
+from .data import blobs
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses fork, signals or /proc")
+START = """
+        import os, signal, sys, threading, time
+        import numpy as np, kernlogit as kl
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(2000, 5))
+        y = X[:, 0] * X[:, 1] > 0
+"""
+
+
+def test_the_same_bits_on_any_number_of_threads():
+    X, y = blobs(1400, 5, n_features=30)
+    kernel, V = kl.RBF(0.03), np.random.default_rng(0).normal(size=(1400, 6))
+
+    def answers(n):
+        K = kl.gram(kernel, X, n_threads=n)
+        return [
+            K,
+            kl.kernel_matmul(kernel, X, None, V, n_threads=n),
+            np.append(*kl.loss_and_grad(V[:, 0], K, y == 0, n_threads=n)),
+            kl.fit(X, y == 0, n_threads=n).predict_proba(X, n_threads=n),
+            kl.fit(X, y, n_threads=n).coef,
+            kl.fit(X, y, n_landmarks=300, n_threads=n).coef,
+        ]
+
+    serial = answers(1)
+    for n_threads in 2, 3, 7:
+        for got, wanted in zip(answers(n_threads), serial, strict=True):
+            assert_array_equal(got, wanted)
+
+
+def test_overlapping_fits_are_right_and_leave_blas_as_it_was():
+    problems = [blobs(700, 2 + seed % 2, seed=seed) for seed in range(8)]
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        alone = [kl.fit(*problem).coef for problem in problems]
+        with ThreadPoolExecutor(4) as pool:
+            together = list(pool.map(lambda problem: kl.fit(*problem).coef, problems))
+        with pytest.raises(ValueError, match="one class"):
+            kl.fit([[0], [1]], [0, 0])
+        assert threadpool_info() == before
+    for got, wanted in zip(together, alone, strict=True):
+        assert_array_equal(got, wanted)
+
+
+@linux
+def test_a_forked_child_can_fit(run_python):
+    code = """
+        first = kl.fit(X, y, n_threads=2)
+        if not (child := os.fork()):
+            signal.alarm(100)
+            os._exit(int((kl.fit(X, y, n_threads=2).coef != first.coef).any()))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(START + code) == "0"
+
+
+@linux
+@pytest.mark.parametrize(
+    ("setting", "environment"),
+    [
+        ("pass", {"OMP_NUM_THREADS": "1"}),
+        ("pass", {"LOKY_MAX_CPU_COUNT": "1"}),  # read where a container's quota is
+        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", {}),
+    ],
+)
+def test_no_more_threads_than_allowed(run_python, setting, environment):
+    code = f"""
+        {setting}
+        before = len(os.listdir("/proc/self/task"))
+        kl.fit(X, y).predict(X)
+        print(kl.build_info()["threads"], len(os.listdir("/proc/self/task")) - before)
+    """
+    assert run_python(START + code, **environment) == "1 0"
+
+
+def test_threadpoolctl_and_joblib_limits_are_followed():
+    with threadpool_limits(1, "openmp"):
+        assert kl.build_info()["threads"] == 1
+    infos = joblib.Parallel(2)(joblib.delayed(kl.build_info)() for _ in range(2))
+    assert all(info["threads"] <= max(1, joblib.cpu_count() // 2) for info in infos)
+
+
+@linux
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kl.gram(kl.Chi2(), abs(rng.normal(size=(9000, 3000))))",
+        "kl.fit(rng.normal(size=(99_000, 50)), np.arange(99_000) % 2)",
+        "kl.fit(rng.normal(size=(10**6, 9)), np.arange(10**6) % 3, n_landmarks=5000)",
+    ],
+)
+def test_ctrl_c_is_heard_in_the_middle_of_a_long_call(run_python, call):
+    # Counted in processor time, which a busy machine does not stretch.
+    code = f"""
+        sent = []
+        def interrupt():
+            sent.append(time.process_time())
+            os.kill(os.getpid(), signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(1.5, interrupt).start()
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(time.process_time() - sent[0])
+    """
+    assert float(run_python(START + code, OMP_NUM_THREADS="2")) < 3
+
+
+def test_import_loads_no_extra_and_missing_ones_give_a_hint(run_python):
+    code = """
+        import sys
+        import kernlogit as kl
+        extras = "sklearn", "matplotlib", "dask", "pandas"
+        assert not {*extras, "tqdm", "joblib", "psutil"} & set(sys.modules)
+        assert 1e-300 * float("1e-20") > 0
+        sys.modules.update(dict.fromkeys(extras))
+        assert kl.fit([[0], [1]], [0, 1]).converged
+        for name in "KernelLogisticRegression", "plot", "dask":
+            try:
+                getattr(kl, name)
+            except ImportError as error:
+                print(error)
+    """
+    printed = run_python(code)
+    assert all(f'".[{extra}]"' in printed for extra in ("sklearn", "plot", "dask"))
+
+
+def test_an_unknown_instruction_set_is_refused(run_python):
+    with pytest.raises(AssertionError, match="KERNLOGIT_ISA is 'mmx'"):
+        run_python("import kernlogit", KERNLOGIT_ISA="mmx")
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
+)
+@pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
+def test_old_processors(run_python, cpu, isa):
+    code = 'print(kl.build_info()["isa"], kl.fit(X[:300], y[:300]).converged)'
+    emulator = "env", "-u", "OPENBLAS_CORETYPE", "qemu-x86_64", "-cpu", cpu
+    assert run_python(f"{START}        {code}", prefix=emulator, KERNLOGIT_ISA="") == f"{isa} True"
+
+
+def test_what_is_too_large_is_refused_with_a_way_out():
+    X, y = np.zeros((2_000_000, 1)), np.arange(2_000_000)
+    with pytest.raises(MemoryError, match=r"32,000\.0 GB.*kernel_matmul"):
+        kl.gram(kl.RBF(), X)
+    with pytest.raises(MemoryError, match="fewer landmarks"):
+        kl.fit(X, y % 2, n_landmarks=10**6)
+    with pytest.raises(MemoryError, match="not identifiers"):
+        kl.fit(X, y, n_landmarks=5)
+    with pytest.raises(ValueError, match="pass a sample"):
+        kl.check_kernel(kl.RBF(), X)
+    with (
+        pytest.warns(UserWarning, match="n_landmarks"),
+        pytest.raises(MemoryError, match="L-BFGS-B"),
+    ):
+        kl.fit(X, y % 2, solver="BFGS")
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 2**20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("options", [{}, {"n_landmarks": 1000}])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_fit_stays_within_max_memory(n_classes, options):
+    X, y = blobs(60_000 if options else 12_000, n_classes)
+    assert peak_megabytes(lambda: kl.fit(X, y, max_memory=150 * 2**20, **options)) < 170
+
+
+def test_sparse_text_is_never_made_dense():
+    rng = np.random.default_rng(0)
+    words = rng.zipf(1.2, (5000, 40)) % 100_000
+    X = sparse.coo_array((np.ones(words.size), (np.repeat(range(5000), 40), words.ravel())))
+    y = (words == 7).any(axis=1)
+    assert peak_megabytes(lambda: kl.fit(X, y, max_memory=200 * 2**20).predict(X)) < 300
+
+
+def test_prediction_and_landmark_fits_do_not_copy_X():
+    X = np.random.default_rng(0).standard_normal((400_000, 100), np.float32)
+    models = []
+    fit = peak_megabytes(
+        lambda: models.append(kl.fit(X, X[:, 0] > 0, n_landmarks=50, max_memory=0))
+    )
+    assert max(fit, peak_megabytes(lambda: models[0].predict_proba(X))) < X.nbytes / 2**20 / 2
+
+
+@linux
+def test_many_small_fits_leak_no_memory_or_threads(run_python):
+    code = """
+        import psutil
+        process = psutil.Process()
+        def many(count):
+            for i in range(count):
+                rows = slice(i % 50, i % 50 + 30)
+                kl.fit(X[rows], y[rows], n_landmarks=[None, 5][i % 2], tol=1e-2).predict(X[:3])
+            return process.memory_info().rss, process.num_threads()
+        before, after = many(500), many(10_000)
+        print(after[0] - before[0] < 2**20, after[1] == before[1])
+    """
+    assert run_python(START + code) == "True True"

@@ -1,0 +1,139 @@
+import pickle
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from scipy import sparse
+
+import kernlogit as kl
+
+from .data import blobs
+from .test_kernels import CASES, rows
+
+SAVED = Path(__file__).parent / "saved"
+X, Y = rows(50), np.arange(50) % 3
+
+
+def assert_same_model(got, wanted, A):
+    assert_array_equal(got.predict_proba(A), wanted.predict_proba(A))
+    for name, value in vars(wanted).items():
+        other = getattr(got, name)
+        assert type(other) is type(value), name
+        if sparse.issparse(value):
+            other, value = other.toarray(), value.toarray()
+        assert_equal(other, value)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_kernel_is_saved(name, tmp_path):
+    kernel = CASES[name][0]
+    model = kl.fit(X, Y, kernel=kernel)
+    model.save(tmp_path / "model.npz")
+    handed = kernel if "function" in repr(kernel) else None
+    assert_same_model(kl.load(tmp_path / "model.npz", kernel=handed), model, X)
+
+
+@pytest.mark.parametrize(
+    ("A", "options"),
+    [
+        (sparse.csr_array(X), {}),
+        (pd.DataFrame(X, columns=["a", "é", "$x$", ""]), {"n_landmarks": 7}),
+        (X @ X.T, {"kernel": "precomputed"}),
+        (X, {"sample_weight": Y > 0}),
+        (X, {"kernel": kl.Linear(), "C": np.inf, "fit_intercept": False}),
+    ],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_every_kind_of_model_comes_back_whole(A, options, n_classes, tmp_path):
+    model = kl.fit(A, np.minimum(Y, 1) ^ (Y == 2) if n_classes == 2 else Y, **options)
+    model.save(str(tmp_path / "no suffix"))
+    assert [path.name for path in tmp_path.iterdir()] == ["no suffix"]
+    assert_same_model(kl.load(tmp_path / "no suffix"), model, A)
+    assert_same_model(pickle.loads(pickle.dumps(model)), model, A)
+    assert b"kernlogit._" not in pickle.dumps(model)
+
+
+def test_a_function_must_be_handed_back_and_be_the_same(tmp_path):
+    kl.fit(X, Y, kernel=2 * kl.FeatureMap(np.sin)).save(tmp_path / "model")
+    for kernel, message in [
+        (None, r"load\(path, kernel="),
+        (3 * kl.FeatureMap(np.sin), "differs"),
+        (2 * kl.FeatureMap(np.cos), "other values"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kl.load(tmp_path / "model", kernel=kernel)
+
+
+def test_version_1_still_opens():
+    wanted = np.loadtxt(SAVED / "v1_probabilities.txt")
+    models = kl.load(SAVED / "v1.npz"), pickle.loads((SAVED / "v1.pickle").read_bytes())
+    for model in models:
+        assert model.kernel == 2 * kl.Matern(1.5, (1, 2)).on([0, 2]) + kl.Linear() * kl.RBF(0.5)
+        assert model.classes.tolist() == ["a", "b", "c"]
+        assert (model.C, model.converged, model.feature_names) == (3, True, ("x", "y", "z"))
+        assert_allclose(model.predict_proba(np.eye(3)), wanted, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_version_1_estimator_still_opens():
+    estimator = pickle.loads((SAVED / "v1_estimator.pickle").read_bytes())
+    proba = estimator.predict_proba(pd.DataFrame(np.eye(3), columns=["x", "y", "z"]))
+    assert_allclose(proba, np.loadtxt(SAVED / "v1_probabilities.txt"), rtol=1e-12)
+    assert estimator.get_params()["C"] == 3
+
+
+def test_damaged_files_give_a_clear_error(tmp_path):
+    whole, path = (SAVED / "v1.npz").read_bytes(), tmp_path / "model.npz"
+    for content in b"", b"text", whole[:100], whole[:-30], pickle.dumps(1):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a kernlogit model, or is damaged"):
+            kl.load(path)
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("loading ran code",)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "format version 2.*upgrade"),
+        ({"classes": np.array([Trap()])}, "damaged"),
+        ({"coef": np.ones((2, 3))}, "damaged"),
+        ({"intercept": np.full(3, np.nan)}, "damaged"),
+        ({"header": "{}"}, "damaged"),
+    ],
+)
+def test_foreign_contents_are_refused(change, message, tmp_path):
+    with np.load(SAVED / "v1.npz") as archive:
+        np.savez(tmp_path / "model.npz", **dict(archive) | change)
+    with pytest.raises(ValueError, match=message):
+        kl.load(tmp_path / "model.npz")
+
+
+def test_a_pickle_from_the_future_is_refused():
+    state = kl.fit(*blobs()).__getstate__() | {"format_version": 2}
+    with pytest.raises(ValueError, match="upgrade"):
+        kl.Model.__new__(kl.Model).__setstate__(state)
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
+    path = tmp_path / "model.npz"
+    kl.fit(X, Y).save(path)
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match="Decimal cannot be saved"):
+        kl.fit(X, [Decimal(int(label)) for label in Y]).save(path)
+
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        kl.fit(X, Y, C=1).save(path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
