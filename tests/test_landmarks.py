@@ -59,6 +59,14 @@ def test_drawn_landmarks_are_distinct_weighted_rows_and_repeatable():
     assert len(kl.fit(X, y, sample_weight=weights, n_landmarks=10**9).centers) == 60
 
 
+def test_drawn_landmarks_that_the_others_span_are_left_out():
+    X, y = blobs(20_000, n_features=2)
+    model = kl.fit(X, y, n_landmarks=600)
+    assert 100 < len(model.centers) < 400
+    again = kl.fit(X, y, landmarks=model.centers)
+    assert abs(again.objective - model.objective) <= max(again.gap, model.gap)
+
+
 def test_signal_along_a_dropped_landmark_is_reported():
     X, y = blobs(300, n_features=2)
     y = X[:, 1] + X[:, 0] / 10 > 0

@@ -3,6 +3,7 @@
 import platform
 import shutil
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,16 +51,44 @@ def test_the_same_bits_on_any_number_of_threads():
 
 def test_overlapping_fits_are_right_and_leave_blas_as_it_was():
     problems = [blobs(700, 2 + seed % 2, seed=seed) for seed in range(8)]
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        alone = [kl.fit(*problem).coef for problem in problems]
-        with ThreadPoolExecutor(4) as pool:
-            together = list(pool.map(lambda problem: kl.fit(*problem).coef, problems))
-        with pytest.raises(ValueError, match="one class"):
-            kl.fit([[0], [1]], [0, 0])
+    before = threadpool_info()
+    alone = [kl.fit(*problem).coef for problem in problems]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda problem: kl.fit(*problem).coef, problems))
         assert threadpool_info() == before
+    with pytest.raises(ValueError, match="one class"):
+        kl.fit([[0], [1]], [0, 0])
+    assert threadpool_info() == before
     for got, wanted in zip(together, alone, strict=True):
         assert_array_equal(got, wanted)
+
+
+def test_the_last_thread_out_restores_blas_though_another_set_it():
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def fit_between(reached, awaited):
+        kl.fit(*blobs(), callback=lambda _: reached.set() or not awaited.wait(60))
+
+    before = threadpool_info()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(fit_between, first_in, second_in)
+        first_in.wait(60)
+        second = pool.submit(fit_between, second_in, first_out)
+        first.result()
+        during = [i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"]
+        first_out.set()
+        second.result()
+        assert set(during) <= {1}
+        assert threadpool_info() == before
+
+
+def test_a_thread_fits_while_another_has_pinned_blas():
+    X, y = blobs(700)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = threadpool_info()
+        model = pool.submit(kl.fit, X, y).result()
+        assert threadpool_info() == before
+    assert model.objective == pytest.approx(kl.fit(X, y).objective, rel=1e-6)
 
 
 @linux

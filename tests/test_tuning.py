@@ -38,7 +38,7 @@ def test_the_line_search_finds_a_smooth_minimum(center, steepness, step):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("n_rows", [100, 300])
 def test_approximate_leave_one_out_matches_real_refits(n_rows, fit_intercept):
-    X, y = blobs(n_rows)
+    X, y = blobs(n_rows, seed=1)
     weights = np.random.default_rng(0).uniform(0.5, 2, n_rows)
     trial = best(kl.tune(X, y, sample_weight=weights, fit_intercept=fit_intercept))
     options = {"kernel": trial.kernel, "C": trial.C, "fit_intercept": fit_intercept}

@@ -46,14 +46,20 @@ def count(work: float, allowed: int | None = None) -> int:
 
 
 @cache
-def _blas_libraries() -> Any:
+def _blas_libraries() -> tuple[Any, Any]:
+    """The libraries whose limit belongs to the process, and those with one for each thread."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    blas = ThreadpoolController().select(user_api="blas")
+    paths: tuple[list[str], list[str]] = [], []
+    for info in blas.info():
+        per_thread = info["internal_api"] == "mkl" or info.get("threading_layer") == "openmp"
+        paths[per_thread].append(info["filepath"])
+    return blas.select(filepath=paths[False]), blas.select(filepath=paths[True])
 
 
 class _BlasHold:
-    """BLAS limits belong to the process: the first caller in sets them, the last out restores."""
+    """Of the limits that threads share, the first caller in sets them and the last out restores."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -63,7 +69,8 @@ class _BlasHold:
     def __enter__(self) -> None:
         with self.lock:
             if not self.holders:
-                self.limiter = _blas_libraries().limit(limits=1)
+                self.limiter = _blas_libraries()[0].limit(limits=1)
+                self._let_go()
             self.holders += 1
 
     def __exit__(self, *exception: object) -> None:
@@ -71,6 +78,13 @@ class _BlasHold:
             self.holders -= 1
             if not self.holders:
                 self.limiter.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        # threadpoolctl ignores all threads but the last to set a limit, until that one leaves
+        # a `with` block. The caller that restores may be another than the one that set.
+        with _blas_libraries()[0].limit():
+            pass
 
 
 _blas_hold = _BlasHold()
@@ -81,7 +95,7 @@ def limit(n_threads: int | None) -> Iterator[None]:
     """Apply the policy for the length of one public call."""
     token = _allowed.set(resolve(n_threads))
     try:
-        with _blas_hold:
+        with _blas_hold, _blas_libraries()[1].limit(limits=1):
             yield
     finally:
         _allowed.reset(token)

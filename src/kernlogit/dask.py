@@ -95,7 +95,8 @@ def fit(
         preconditioner = SampledInverse(divide(local_memory, 0)[0], np.random.default_rng(seed))
         solution = chosen.solve(problem, preconditioner)
         chosen.warn_if_short(solution)
-        return Template(kernel, centers, classes, present, None, exact=False).model(solution)
+        template = Template(kernel, centers[basis.kept], classes, present, None, exact=False)
+        return template.model(solution)
 
 
 def _with_known_rows(values: Any, name: str) -> Any:

@@ -78,15 +78,13 @@ def decision_regions(
     ax, colours = _axes(ax), _colours(len(model.classes))
     _shade(ax, across, up, proba, colours)
     if codes is None:
-        ax.scatter(*X.T, s=10, color="0.25", linewidths=0)
+        ax.scatter(X[:, 0], X[:, 1], s=10, color="0.25", linewidths=0)
     handles = []
     for code, colour in enumerate(colours):
         marker = _MARKERS[code % len(_MARKERS)]
         if codes is not None:
-            points = X[codes == code].T
-            ax.scatter(
-                *points, s=20, color=colour, marker=marker, edgecolors="white", linewidths=0.4
-            )
+            xs, ys = X[codes == code].T
+            ax.scatter(xs, ys, 20, color=colour, marker=marker, edgecolors="white", linewidths=0.4)
         handles.append(Line2D([], [], color=colour, marker=marker, linestyle=""))
     _legend(ax, handles, list(map(str, model.classes)))
     x_name, y_name = names or model.feature_names or ("feature 0", "feature 1")

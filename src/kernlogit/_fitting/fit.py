@@ -145,7 +145,8 @@ def fit_planned(
         data.feature_names,
         exact=plan.landmarks is None,
     )
-    models, start, solved_C = {}, None, None
+    models: dict[float, Model] = {}
+    start, solved_C = None, None
     for C in sorted(set(Cs)):
         problem = workspace.problem(loss, C, fit_intercept)
         if init is not None and not models:

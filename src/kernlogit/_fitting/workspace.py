@@ -88,8 +88,8 @@ class LandmarkWorkspace(Workspace):
         reserved = 8 * len(data) * (6 * len(data.labels.classes) + 4)
         reserved += choosing.basis_bytes(landmarks.shape[0])
         for_preconditioner, for_store = divide(max_memory, reserved)
-        self.centers = landmarks
         self.basis = Basis(Points.of(kernel, landmarks), chosen)
+        self.centers = landmarks[self.basis.kept]
         self.strips = Strips(data.X, self.basis.points, for_store)
         self.preconditioner = SampledInverse(for_preconditioner, np.random.default_rng(seed))
 

@@ -52,7 +52,7 @@ class Posterior:
         else:
             self._centers = Points.of(model.kernel, model.centers)
             if not model.exact:
-                basis = Basis(self._centers)
+                basis = Basis(self._centers, chosen=True)
                 self._centers, self._root = basis.points[slice(0, len(basis))], basis.lower
                 return
             K = blocks.values(self._centers)

@@ -8,8 +8,12 @@ import numpy as np
 
 from .. import _linalg
 from .._types import Array
-from .factor import Factor
+from .factor import RANK_TOLERANCE, Factor
 from .points import Points
+
+# Drawn landmarks nearer than this to the others' span would need coefficients so large that
+# their rounding alone exceeds the default tol.
+_DRAWN_TOLERANCE = 2e-12
 
 
 class Basis:
@@ -17,18 +21,19 @@ class Basis:
 
     In the coordinates a = R' c the penalty c' K c is |a|^2. Landmarks that the leading ones
     span, to rounding, get no coordinate. They stay at the end of `points`, to be checked for
-    signal, if they were `chosen` by the user; drawn ones are simply not used.
+    signal, if they were `chosen` by the user. Drawn ones are left out of `kept`, and the model.
     """
 
     def __init__(self, landmarks: Points, chosen: bool = False) -> None:
-        factor = Factor(landmarks, len(landmarks)).complete()
+        self.tolerance = RANK_TOLERANCE if chosen else _DRAWN_TOLERANCE
+        factor = Factor(landmarks, len(landmarks)).complete(self.tolerance)
         dropped = np.setdiff1d(np.arange(len(landmarks)), factor.pivots)
-        self.n_landmarks = len(landmarks)
         self.is_singular = bool(len(dropped))
         if not chosen:
             dropped = dropped[: 0 if factor.rank else 1]  # products need at least one column
-        self.order = np.append(factor.pivots, dropped)
-        self.points = landmarks[self.order]
+        rows = np.append(factor.pivots, dropped)
+        self.points = landmarks[rows]
+        self.kept, self._order = np.unique(rows, return_inverse=True)
         self.lower = factor.triangle()
         self.dropped_rows = factor.columns()[dropped]
         self.dropped_residuals = factor.residual[dropped]
@@ -53,13 +58,13 @@ class Basis:
         return self._fit_rows(whitened[: len(gradient)], len(self))
 
     def by_landmark(self, coordinates: Array) -> Array:
-        """The multiplier of every landmark, in their first order."""
-        coef = np.zeros((self.n_landmarks, coordinates.shape[1]))
-        coef[self.order] = self.coefficients(coordinates, len(self.order))
+        """The multiplier of every kept landmark, in their first order."""
+        coef = np.empty((len(self.kept), coordinates.shape[1]))
+        coef[self._order] = self.coefficients(coordinates, len(self.kept))
         return coef
 
     def coordinates(self, by_landmark: Array) -> Array:
-        return _linalg.multiply(self.lower, by_landmark[self.order[: len(self)]], transposed=True)
+        return _linalg.multiply(self.lower, by_landmark[self._order[: len(self)]], transposed=True)
 
     @cached_property
     def magnification(self) -> Array:

@@ -62,9 +62,10 @@ class Block:
         self.native.multiply(
             program, self.store, self._filled, self.on_diagonal, *right, *left, _threads.count(work)
         )
-        self._filled = self.store is not None
-        if self._filled and not self._program and np.size(self.store) == self.stored_size:
-            self._program = self.native.Program([], len(self.rows), len(self.columns))
+        if self.store is not None and not self._filled:
+            self._filled = True
+            if len(self.store) == self.stored_size:  # nothing is left to evaluate
+                self._program = self.native.Program([], len(self.rows), len(self.columns))
 
 
 def cut(rows: Points, columns: Points | None) -> Iterator[Block]:

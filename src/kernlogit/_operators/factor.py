@@ -44,17 +44,17 @@ class Factor:
         candidates = _largest(chances / rng.standard_exponential(len(chances)), 3 * count // 2)
         return self._add(candidates, count, floor)
 
-    def complete(self) -> Factor:
+    def complete(self, tolerance: float = RANK_TOLERANCE) -> Factor:
         """Add pivots until every row is spanned."""
         self._reserve(self.capacity)
         while self.rank < self.capacity:
             shares = self.residual / self._diagonal
-            candidates = _largest(shares * (shares > RANK_TOLERANCE), 256)
+            candidates = _largest(shares * (shares > tolerance), 256)
             if not len(candidates):
                 break
             shares[candidates] = 0
             # A pivot far smaller than those still waiting would magnify its rounding error.
-            if not self._add(candidates, 256, max(RANK_TOLERANCE, shares.max() / 100)):
+            if not self._add(candidates, 256, max(tolerance, shares.max() / 100)):
                 self.residual[candidates] = 0
         return self
 

@@ -43,7 +43,7 @@ class ExactProblem(Problem):
     def easier(self, solved_C: float | None) -> list[Problem]:
         # From far away, a Newton step sets c to about -C times the residuals, and whatever the
         # preconditioner misses of K turns that into wild scores. So C rises by stages.
-        stiffness = self.loss.weights @ self.gram.points.diagonal
+        stiffness = float(self.loss.weights @ self.gram.points.diagonal)
         first = max(_FIRST_STIFFNESS / max(stiffness, 1e-100), (solved_C or 0) * _RISE)
         if self.is_small or first > self.C / 2:
             return []

@@ -14,7 +14,6 @@ import numpy as np
 from .._losses import InterceptTerms
 from .._operators.basis import Basis
 from .._operators.blocks import TILE
-from .._operators.factor import RANK_TOLERANCE
 from .._operators.training import Form, single_helps
 from .._types import DOUBLE, EPSILON, SINGLE, SINGLE_ROUNDING, Array
 from .base import Point, Problem, intercept_allowance, solve_intercept
@@ -171,7 +170,7 @@ class LandmarkProblem(Problem):
         floor = 4 * EPSILON * basis.points.diagonal[self.size :] + 1e-300
         seen = np.square(unexplained).sum(axis=1) / np.maximum(basis.dropped_residuals, floor)
         # Signal smaller than the rounding of K cannot be seen at all, so it is always allowed for.
-        return float(seen.max(initial=0)) + 4 * RANK_TOLERANCE * sums.squared_residuals
+        return float(seen.max(initial=0)) + 4 * basis.tolerance * sums.squared_residuals
 
     def _rounding(self, point: Point, square: float) -> float:
         """An allowance for rounding. Errors differ from row to row, so they add as squares."""

@@ -76,7 +76,7 @@ def _converge(
     aim, last_gap = problem.aim(tol), math.inf
     while True:
         point, stuck = _descend(problem, point, preconditioner, monitor, aim)
-        if problem.noise(point) > aim * point.value and not monitor.stop:
+        if problem.noise(point) > aim * abs(point.value) and not monitor.stop:
             point = problem.refined(point)
             continue
         point = problem.certify(point.x)

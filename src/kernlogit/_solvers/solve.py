@@ -128,7 +128,8 @@ class Solver:
         if point.unresolved > allowed:
             return (
                 "Some landmarks cannot be told from the others in float64 but may carry signal: "
-                "check the scaling of the features (standardise them), lower C or raise tol."
+                "check the scaling of the features (standardise them), use fewer landmarks or a "
+                "narrower kernel, or raise tol."
             )
         if solution.method != "newton" and point.rounding < allowed:
             return 'Use solver="newton", or raise max_iter.'

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 # Relative gains in held-out loss under this are far inside its own sampling error.
-_WORTHWHILE = 1e-3
+WORTHWHILE = 1e-3
 _MAX_REFINEMENTS = 3
 
 
@@ -38,7 +38,7 @@ def minimise(
         stride, moved = step, False
         while values[trial := visit(best + direction * stride)] < values[best]:
             gain, best, moved = 1 - values[trial] / values[best], trial, True
-            if gain < _WORTHWHILE / 4 or values[best] * (1 - gain) ** 3 > 1.1 * rival:
+            if gain < WORTHWHILE / 4 or values[best] * (1 - gain) ** 3 > 1.1 * rival:
                 return best, values[best]
             stride = min(1.3 * stride, 2 * step, key=abs)
         if moved:
@@ -53,7 +53,7 @@ def minimise(
             break
         curve, slope, _ = np.polyfit(np.subtract(around, best), heights, 2)
         promised = slope**2 / (4 * curve) if curve > 0 else 0
-        if promised <= _WORTHWHILE * values[best] or values[best] - promised > 1.02 * rival:
+        if promised <= WORTHWHILE * values[best] or values[best] - promised > 1.02 * rival:
             break
         best = min(best, visit(best - slope / (2 * curve)), key=values.__getitem__)
     return best, values[best]

@@ -17,14 +17,13 @@ from .._fitting.workspace import Plan
 from .._kernels.base import Kernel
 from .._models.model import Model
 from .._operators.points import Points
-from .._operators.training import spread
 from .._solvers.monitor import progress_bar
 from .._solvers.solve import Solver
-from .._types import DEFAULT_MEMORY
+from .._types import DEFAULT_MEMORY, Array
 from .._warnings import ConvergenceWarning, warn
 from . import splits
 from .scoring import Folds, LeaveOneOut, Scorer
-from .search import minimise
+from .search import WORTHWHILE, minimise
 
 # Powers of two times the given length scales, and powers of ten of C times the mean w K(x, x).
 _WIDTHS = -6.0, 6.0
@@ -96,12 +95,14 @@ def tune(
     ):
         data = Dataset.read(X, y, sample_weight, classes, candidates[0])
         plan = Plan.checked(data, n_landmarks, landmarks, max_memory, random_state)
-        search = _Search(plan.data, list(map(data.resolve, candidates)), show)
+        # A repeat left among the training rows would give its twin's label away.
+        repeats = splits.repeats(plan.data)
+        search = _Search(plan.data, repeats, list(map(data.resolve, candidates)), show)
         if (asked := splits.requested(cv, groups, data, plan.seed)) is not None:
             whole = replace(plan, data=data)  # the splits count the rows of zero weight too
             best = search.run(partial(Folds, whole, fit_intercept=fit_intercept, splits=asked))
         else:
-            best = _search_by_default(search, plan, fit_intercept)
+            best = _search_by_default(search, plan, repeats, fit_intercept)
         if best.edges:
             warn(
                 f"the search ended at the edge of its range, with {' and '.join(best.edges)}: "
@@ -116,9 +117,7 @@ def tune(
     return Tuning(model, trials)
 
 
-def _search_by_default(search: _Search, plan: Plan, fit_intercept: bool) -> _Trial:
-    # A repeat left among the training rows would give its twin's label away.
-    groups = splits.repeats(plan.data)
+def _search_by_default(search: _Search, plan: Plan, groups: Array, fit_intercept: bool) -> _Trial:
     if plan.landmarks is None:
         plan = replace(plan, data=splits.merged(plan.data, groups))
         groups = np.arange(len(plan.data))
@@ -131,14 +130,21 @@ def _search_by_default(search: _Search, plan: Plan, fit_intercept: bool) -> _Tri
     return search.run(partial(Folds, plan, fit_intercept=fit_intercept, splits=folds))
 
 
+def _weighted_trace(kernel: Kernel, data: Dataset) -> float:
+    spans = _checks.row_blocks(len(data), min(data.X.shape[1], 1000))
+    return sum(float(data.weights[s] @ Points.of(kernel, data.X[s]).diagonal) for s in spans)
+
+
 class _Search:
-    def __init__(self, data: Dataset, kernels: list[Kernel], show: Callable[[str], None]) -> None:
+    def __init__(
+        self, data: Dataset, groups: Array, kernels: list[Kernel], show: Callable[[str], None]
+    ) -> None:
         self._kernels = kernels
         self._show = show
         self.trials: list[_Trial] = []
-        sample, weight = data.X[spread(len(data), 256)], data.weights[data.weights > 0].mean()
-        sizes = (Points.of(kernel, sample).diagonal.mean() for kernel in kernels)
-        self._units = [1 / (weight * (size or 1)) for size in sizes]
+        # Counting distinct rows makes a weight of 2 search the same values as the row twice.
+        count = len(np.unique(groups[data.weights > 0]))
+        self._units = [count / (_weighted_trace(k, data) or data.weights.sum()) for k in kernels]
 
     def run(self, scorer_of: Callable[[Kernel], Scorer]) -> _Trial:
         """Search every kernel with one way of scoring, and return the best of those trials."""
@@ -150,7 +156,8 @@ class _Search:
             if kernel._widened(2) != kernel:
                 # Wanting a weak penalty is a sign that the kernel is too smooth.
                 minimise(best_at, 0.0, -1 if strengths[0] > _FIRST_STRENGTH else 1, *_WIDTHS)
-        best = min(self.trials[first:], key=lambda trial: trial.log_loss)
+        # Losses are flat along ridges that run out to the edge, so a near tie goes to the inside.
+        best = min(self.trials[first:], key=lambda t: t.log_loss * (1 + WORTHWHILE * bool(t.edges)))
         if best.log_loss == math.inf:
             raise ValueError("no trial converged: check the scaling of the features")
         return best
