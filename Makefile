@@ -22,7 +22,7 @@ test: $(VENV)/tools
 lint: $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxi,$(NATIVE))
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(NATIVE))
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest kernlogit._native --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist.txt --ignore-unused-allowlist

@@ -25,7 +25,8 @@ def periodic(X, Y, period, length_scale):
     return np.exp(-2 * ((np.sin(np.pi * differences(X, Y) / period) / length_scale) ** 2).sum(-1))
 
 
-def tanimoto(X, Y):
+def tanimoto(X, Y=None):
+    Y = X if Y is None else Y
     dots = X @ Y.T
     either = np.add.outer((X * X).sum(1), (Y * Y).sum(1))
     either -= dots

@@ -41,6 +41,7 @@ cdef Tile fetch_tile(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noe
     cdef Py_ssize_t evaluated = round_up(n_columns, PANEL)
     cdef Py_ssize_t padded = padded_columns(n_columns)
     cdef Py_ssize_t row
+    cdef real* margin
     cdef real* values = job.scratch + thread * TILE * job.stride
     if index < job.n_stored:
         values = job.stored + index * TILE * job.stride
@@ -48,7 +49,8 @@ cdef Tile fetch_tile(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noe
         evaluate(job.code, i * TILE, j * TILE, n_rows, evaluated, values, job.stride)
         if padded > evaluated:
             for row in range(n_rows):
-                memset(values + row * job.stride + evaluated, 0, (padded - evaluated) * sizeof(real))
+                margin = values + row * job.stride + evaluated
+                memset(margin, 0, (padded - evaluated) * sizeof(real))
     return Tile(values, n_rows, padded, job.stride)
 
 

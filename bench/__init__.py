@@ -1,0 +1,1 @@
+"""Benchmarks against NumPy and scikit-learn. Run them with `make bench`."""

@@ -1,0 +1,112 @@
+"""Large jobs, their memory, and the time to import."""
+
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+
+import dask.array as da
+import numpy as np
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from scipy import sparse
+
+import kernlogit as kl
+
+from .data import generated, normal, task
+from .peers import OURS, ours
+
+MAX_MEMORY = 2 * 2**30
+
+
+@contextmanager
+def watching_memory(notes):
+    """Notes the most that the process's resident memory grows, looking 100 times a second."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.01):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+    notes["memory"] = max(sizes) - sizes[0]
+
+
+def fit_watched(race, notes, row, contender, fit, max_memory=MAX_MEMORY):
+    with watching_memory(notes):
+        model = race(row, contender, fit, once=True)
+    notes["passes"] = model.result.passes
+    assert model.converged
+    assert notes["memory"] < max_memory + 200e6
+    return model
+
+
+def test_S1(race, notes, sized):
+    fit_watched(race, notes, "S1", OURS, ours(generated(sized(50_000), 10), 10))
+
+
+@pytest.mark.parametrize(
+    ("contender", "n_rows", "max_memory"),
+    [(OURS, 1_000_000, MAX_MEMORY), ("100,000 rows, streamed", 100_000, 0)],
+)
+def test_S2(race, notes, sized, contender, n_rows, max_memory):
+    data = generated(sized(n_rows), 16)
+    fit = ours(data, 10, n_landmarks=sized(2000), max_memory=max_memory)
+    fit_watched(race, notes, "S2", contender, fit)
+
+
+def test_S3(race, notes, sized):
+    model, X = ours(task("magic", sized, 8000), 10)(), normal(sized(1_000_000), 10)
+    with watching_memory(notes):
+        proba = race("S3", OURS, lambda: model.predict_proba(X), once=True)
+    np.testing.assert_allclose(proba[-5:], model.predict_proba(X[-5:]))
+    assert notes["memory"] < proba.nbytes + 200e6
+
+
+def test_sparse(race, notes, sized):
+    """Texts of 100 words, some of which tell the class, with word counts by Zipf's law."""
+    n_rows, n_words, rng = sized(20_000), 100_000, np.random.default_rng(0)
+    y = np.arange(n_rows) % 2
+    words = (n_words ** rng.random((n_rows, 100))).astype(int)
+    words[:, :10] = rng.integers(1000, 2000, (n_rows, 10)) + 250 * y[:, np.newaxis]
+    places = np.repeat(np.arange(n_rows), 100), words.ravel()
+    X = sparse.csr_array((np.ones(words.size), places), shape=(n_rows, n_words))
+    fit_watched(race, notes, "sparse", OURS, lambda: kl.fit(X, y, kernel=kl.Cosine()))
+
+
+@pytest.mark.parametrize("contender", [OURS, "one process, streamed"])
+def test_dask(race, notes, sized, contender):
+    data = generated(sized(1_000_000), 16)
+    options = {
+        "kernel": kl.RBF(data.gamma),
+        "landmarks": data.X[: sized(2000)],
+        "max_memory": 2**27,
+    }
+    if contender == OURS:
+        layout = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+        with LocalCluster(host="127.0.0.1", **layout) as cluster, Client(cluster) as client:
+            rows = -(-len(data.X) // 8)
+            X, y = client.persist([da.from_array(a, rows) for a in (data.X, data.y)])
+            X.sum().compute()  # waits until the rows are on the workers
+            sent = psutil.net_io_counters().bytes_sent
+            model = race("Dask", contender, lambda: kl.dask.fit(X, y, **options), once=True)
+            notes["traffic"] = psutil.net_io_counters().bytes_sent - sent
+    else:
+        model = race("Dask", contender, lambda: kl.fit(data.X, data.y, **options), once=True)
+    assert model.converged
+    notes["passes"], notes["objective"] = model.result.passes, model.objective
+
+
+@pytest.mark.parametrize("contender", [OURS, "scipy.optimize"])
+def test_S5(race, contender):
+    code = f"import sys, {contender}; print(*sys.modules)"
+    modules = race("S5", contender, lambda: subprocess.check_output([sys.executable, "-c", code]))
+    assert not {b"sklearn", b"matplotlib", b"dask"} & set(modules.split())
