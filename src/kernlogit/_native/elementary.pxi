@@ -1,36 +1,68 @@
 # exp and log1p on vectors, to a few ulp. libm's versions do not vectorise.
 
-cdef inline vec exp_nonpositive(vec x) noexcept nogil:
-    """exp(x) for x <= 0. Results under about the smallest normal number are 0."""
+cdef enum:
+    # One exp is a long chain of dependent steps, so this many are worked side by side.
+    ABREAST = 4
+
+
+cdef inline void horner_step(vec* p, const vec* r, int count, double coefficient) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        p[i] = fma(p[i], r[i], splat(coefficient))
+
+
+cdef inline void exp_abreast(vec* values, vec factor, int count) noexcept nogil:
+    """Replace each x by exp(factor x), for factor x <= 0 and a constant count up to ABREAST.
+
+    Results under about the smallest normal number are 0.
+    """
     # Adding `shift` rounds to an integer and leaves the biased exponent in the low bits.
     cdef vec shift = splat(by_precision(12582912.0 + 127, 6755399441055744.0 + 1023))
-    x = vmax(splat(by_precision(-88.0, -709.0)), x)
-    cdef vec shifted = fma(x, splat(1.4426950408889634), shift)
-    cdef vec n = shifted - shift
-    cdef vec r = fma(n, splat(by_precision(-0.693359375, -0.6931471803691238)), x)
-    r = fma(n, splat(by_precision(2.1219444005469057e-4, -1.9082149292705877e-10)), r)
+    cdef vec shifted[ABREAST]
+    cdef vec r[ABREAST]
+    cdef vec p[ABREAST]
+    cdef vec x, n
+    cdef int i
+    for i in range(count):
+        x = vmax(splat(by_precision(-88.0, -709.0)), factor * values[i])
+        shifted[i] = fma(x, splat(1.4426950408889634), shift)
+        n = shifted[i] - shift
+        x = fma(n, splat(by_precision(-0.693359375, -0.6931471803691238)), x)
+        r[i] = fma(n, splat(by_precision(2.1219444005469057e-4, -1.9082149292705877e-10)), x)
+        p[i] = splat(by_precision(0.00139261836, 2.510038549551032e-08))
 
     # Chebyshev fits of (exp(r) - 1 - r) / r^2 on |r| <= ln(2) / 2.
-    cdef vec p
     if sizeof(real) == 4:
-        p = splat(0.00139261836)
-        p = fma(p, r, splat(0.00836317905))
-        p = fma(p, r, splat(0.0416665546))
-        p = fma(p, r, splat(0.16666577))
-        p = fma(p, r, splat(0.5))
+        horner_step(p, r, count, 0.00836317905)
+        horner_step(p, r, count, 0.0416665546)
+        horner_step(p, r, count, 0.16666577)
+        horner_step(p, r, count, 0.5)
     else:
-        p = splat(2.510038549551032e-08)
-        p = fma(p, r, splat(2.7620088445409746e-07))
-        p = fma(p, r, splat(2.7557268459997064e-06))
-        p = fma(p, r, splat(2.4801521295954376e-05))
-        p = fma(p, r, splat(0.00019841269863053618))
-        p = fma(p, r, splat(0.0013888888917213717))
-        p = fma(p, r, splat(0.008333333333330062))
-        p = fma(p, r, splat(0.04166666666662413))
-        p = fma(p, r, splat(0.16666666666666669))
-        p = fma(p, r, splat(0.5000000000000001))
-    p = fma(fma(p, r, splat(1)), r, splat(1))
-    return p * to_exponent(shifted)
+        horner_step(p, r, count, 2.7620088445409746e-07)
+        horner_step(p, r, count, 2.7557268459997064e-06)
+        horner_step(p, r, count, 2.4801521295954376e-05)
+        horner_step(p, r, count, 0.00019841269863053618)
+        horner_step(p, r, count, 0.0013888888917213717)
+        horner_step(p, r, count, 0.008333333333330062)
+        horner_step(p, r, count, 0.04166666666662413)
+        horner_step(p, r, count, 0.16666666666666669)
+        horner_step(p, r, count, 0.5000000000000001)
+    horner_step(p, r, count, 1)
+    horner_step(p, r, count, 1)
+    for i in range(count):
+        values[i] = p[i] * to_exponent(shifted[i])
+
+
+cdef inline void exp_all(vec* values, vec factor, Py_ssize_t count) noexcept nogil:
+    """`exp_abreast` on any multiple of ABREAST vectors."""
+    cdef Py_ssize_t group
+    for group in range(count // ABREAST):
+        exp_abreast(values + group * ABREAST, factor, ABREAST)
+
+
+cdef inline vec exp_nonpositive(vec x) noexcept nogil:
+    exp_abreast(&x, splat(1), 1)
+    return x
 
 
 cdef inline vec log1p_nonnegative(vec x) noexcept nogil:

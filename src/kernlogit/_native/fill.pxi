@@ -1,5 +1,30 @@
 # Filling a Gram matrix.
 
+cdef void evaluate(
+    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, Py_ssize_t n_columns,
+    real* out, Py_ssize_t stride,
+) noexcept nogil:
+    """Write a rectangle of kernel values. `column` is a multiple of PANEL."""
+    cdef vec values[STRIP]
+    cdef Py_ssize_t panel, strip, height, width, i, j
+    cdef real* target
+    for panel in range(ceil_div(n_columns, PANEL)):
+        width = min(<Py_ssize_t>PANEL, n_columns - panel * PANEL)
+        for strip in range(ceil_div(n_rows, STRIP_ROWS)):
+            height = min(<Py_ssize_t>STRIP_ROWS, n_rows - strip * STRIP_ROWS)
+            run_strip(
+                code, row + strip * STRIP_ROWS, column + panel * PANEL, round_up(height, ROWS),
+                values,
+            )
+            for i in range(height):
+                target = out + (strip * STRIP_ROWS + i) * stride + panel * PANEL
+                if width == PANEL:
+                    for j in range(VECS):
+                        store(target + j * LANES, values[i * VECS + j])
+                else:
+                    memcpy(target, values + i * VECS, width * sizeof(real))
+
+
 cdef void fill_rows(
     const Code* code, Py_ssize_t tile, Py_ssize_t height, real* out, Py_ssize_t stride
 ) noexcept nogil:
@@ -53,12 +78,13 @@ def fill_mirrored(Program program, real[:, :] out, real[:, :] mirror, int n_thre
     cdef bint triangular = &out[0, 0] == &mirror[0, 0]
     cdef const Code* code = &program.code
     cdef Py_ssize_t row_tiles = ceil_div(code.n_rows, TILE)
-    cdef Py_ssize_t task, i, j
+    cdef Py_ssize_t i, j
     # The extra columns keep a column of the scratch tile from landing in one cache set.
     buffer = np.empty(n_threads * TILE * (TILE + 16) + 16, DTYPE)
     cdef real* scratch = first_aligned(buffer)
-    for task in prange(row_tiles, nogil=True, schedule="dynamic", num_threads=n_threads):
-        i = row_tiles - 1 - task  # the longest rows first
+    # From the top down, each thread is the first to touch its own pages. Two threads that
+    # fault on the same page both spend the time to clear one.
+    for i in prange(row_tiles, nogil=True, schedule="dynamic", num_threads=n_threads):
         for j in range(i + 1 if triangular else ceil_div(code.n_columns, TILE)):
             fill_tile_twice(
                 code, i, j, triangular and i == j, scratch + threadid() * TILE * (TILE + 16),

@@ -6,6 +6,9 @@
 cdef enum:
     ROWS = 4
     REGISTER_TILE = ROWS * VECS
+    # A strip is a few register tiles, one under another, that go through a profile together.
+    STRIP_ROWS = 16
+    STRIP = STRIP_ROWS * VECS
 
 cdef enum Metric:
     DOT

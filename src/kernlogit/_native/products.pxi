@@ -4,89 +4,111 @@
 # fixed order, so the result does not depend on the number of threads.
 
 cdef enum:
-    # Up to this many vectors are multiplied one by one; more go across the lanes.
-    FEW_VECTORS = 3
+    # Vectors go across the lanes. Up to this many left over are multiplied one by one instead.
+    MOST_APART = 3
+    PREFETCH_BYTES = 4096
 
 cdef struct Job:
     const Code* code
     Py_ssize_t row_tiles
     Py_ssize_t column_tiles
     bint symmetric
-    real* stored
+    real* stored  # [tile][panel][row][PANEL]
+    Py_ssize_t tile_size
     Py_ssize_t n_stored
     bint filled
-    real* scratch
-    Py_ssize_t stride
-    Py_ssize_t n_vectors
-    Py_ssize_t width  # of a padded row of the vectors; 1 when they are few and lie apart
+    real* scratch  # for each thread, a panel and the sums of a tile's rows
+    Py_ssize_t scratch_size
+    # For each tile, the vectors hold TILE rows of `width`, then TILE entries of each apart.
+    Py_ssize_t width
+    Py_ssize_t n_apart
     real* right
     real* right_out
     real* left
     real* left_out
 
 
-cdef inline Py_ssize_t padded_columns(Py_ssize_t n_columns) noexcept nogil:
-    return round_up(min(<Py_ssize_t>TILE, n_columns), max(8, <Py_ssize_t>PANEL))
-
-
 def tile_entries(Py_ssize_t n_columns):
     """The size of one stored tile of a block with this many columns."""
-    return TILE * padded_columns(n_columns)
+    return TILE * round_up(min(<Py_ssize_t>TILE, n_columns), PANEL)
 
 
-cdef Tile fetch_tile(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noexcept nogil:
+cdef inline Panel fetch_panel(
+    const Job* job, Py_ssize_t i, Py_ssize_t j, Py_ssize_t column, real* scratch
+) noexcept nogil:
     cdef Py_ssize_t index = i * (i + 1) // 2 + j if job.symmetric else i * job.column_tiles + j
     cdef Py_ssize_t n_rows = round_up(tile_extent(job.code.n_rows, i), 8)
-    cdef Py_ssize_t n_columns = tile_extent(job.code.n_columns, j)
-    cdef Py_ssize_t evaluated = round_up(n_columns, PANEL)
-    cdef Py_ssize_t padded = padded_columns(n_columns)
-    cdef Py_ssize_t row
-    cdef real* margin
-    cdef real* values = job.scratch + thread * TILE * job.stride
+    cdef Py_ssize_t strip
+    cdef real* values = scratch
     if index < job.n_stored:
-        values = job.stored + index * TILE * job.stride
-    if index >= job.n_stored or not job.filled:
-        evaluate(job.code, i * TILE, j * TILE, n_rows, evaluated, values, job.stride)
-        if padded > evaluated:
-            for row in range(n_rows):
-                margin = values + row * job.stride + evaluated
-                memset(margin, 0, (padded - evaluated) * sizeof(real))
-    return Tile(values, n_rows, padded, job.stride)
+        values = job.stored + index * job.tile_size + column * TILE
+        if job.filled:
+            return Panel(values, n_rows, PREFETCH_BYTES // sizeof(real))
+    for strip in range(ceil_div(n_rows, STRIP_ROWS)):
+        run_strip(
+            job.code, i * TILE + strip * STRIP_ROWS, j * TILE + column,
+            min(<Py_ssize_t>STRIP_ROWS, n_rows - strip * STRIP_ROWS), <vec*>values + strip * STRIP,
+        )
+    return Panel(values, n_rows, 0)
+
+
+cdef inline void multiply_panel(
+    const Job* job, Panel panel, Py_ssize_t column,
+    const real* right, real* sums, const real* left, real* left_out,
+) noexcept nogil:
+    """One panel's share, given the tile's part of the vectors. `right` or `left` may be NULL."""
+    cdef vec* row_sums = <vec*>(sums + TILE * job.width)
+    cdef Py_ssize_t vector, start
+    if job.width and right != NULL:
+        times_matrix(panel, right + column * job.width, sums, job.width)
+        panel.ahead = 0
+    if job.width and left != NULL:
+        transpose_times_matrix(panel, left, left_out + column * job.width, job.width)
+    for vector in range(job.n_apart):
+        start = (job.width + vector) * TILE
+        if left == NULL:
+            times_vector(panel, right + start + column, row_sums, NULL, NULL)
+        elif right == NULL:
+            times_vector(panel, NULL, NULL, left + start, left_out + start + column)
+        else:
+            times_vector(
+                panel, right + start + column, row_sums, left + start, left_out + start + column
+            )
+        row_sums += TILE
+        panel.ahead = 0
 
 
 cdef void visit(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noexcept nogil:
     cdef unsigned mode = flush_subnormals()
-    cdef Tile tile = fetch_tile(job, i, j, thread)
     cdef bint forward = job.right != NULL
     cdef bint backward = job.left != NULL and not (job.symmetric and i == j)
-    cdef Py_ssize_t row = i * TILE * job.width
-    cdef Py_ssize_t column = j * TILE * job.width
-    cdef Py_ssize_t _
-    if job.n_vectors > FEW_VECTORS:
-        if forward:
-            times_matrix(
-                tile.values, tile.stride, 1, tile.n_rows, tile.n_columns,
-                job.right + column, job.right_out + row, job.width,
-            )
-        if backward:
-            times_matrix(
-                tile.values, 1, tile.stride, tile.n_columns, tile.n_rows,
-                job.left + row, job.left_out + column, job.width,
-            )
-    else:
-        for _ in range(job.n_vectors):
-            if not backward:
-                times_vector(tile, job.right + column, job.right_out + row, NULL, NULL)
-            elif not forward:
-                times_vector(tile, NULL, NULL, job.left + row, job.left_out + column)
-            else:
-                times_vector(
-                    tile, job.right + column, job.right_out + row,
-                    job.left + row, job.left_out + column,
-                )
-            row += job.row_tiles * TILE
-            column += job.column_tiles * TILE
+    cdef Py_ssize_t across = TILE * job.width
+    cdef Py_ssize_t per_tile = across + TILE * job.n_apart
+    cdef real* scratch = job.scratch + thread * job.scratch_size
+    cdef real* sums = scratch + TILE * PANEL
+    cdef Py_ssize_t panel
+    if forward:
+        memset(sums, 0, (across + TILE * job.n_apart * LANES) * sizeof(real))
+    for panel in range(ceil_div(tile_extent(job.code.n_columns, j), PANEL)):
+        multiply_panel(
+            job, fetch_panel(job, i, j, panel * PANEL, scratch), panel * PANEL,
+            job.right + j * per_tile if forward else NULL, sums,
+            job.left + i * per_tile if backward else NULL,
+            job.left_out + j * per_tile if backward else NULL,
+        )
+    if forward:
+        add_sums(job.right_out + i * per_tile, sums, across, TILE * job.n_apart)
     restore_mode(mode)
+
+
+cdef inline void add_sums(
+    real* out, const real* sums, Py_ssize_t n_plain, Py_ssize_t n_in_lanes
+) noexcept nogil:
+    cdef Py_ssize_t entry
+    for entry in range(n_plain):
+        out[entry] += sums[entry]
+    for entry in range(n_in_lanes):
+        out[n_plain + entry] += lane_sum(load(sums + n_plain + entry * LANES))
 
 
 cdef void visit_all(const Job* job, int n_threads) noexcept nogil:
@@ -110,28 +132,25 @@ cdef void visit_all(const Job* job, int n_threads) noexcept nogil:
                     visit(job, i, j, threadid())
 
 
-cdef inline Py_ssize_t position(
-    const Job* job, Py_ssize_t n_tiles, Py_ssize_t row, Py_ssize_t vector
-) noexcept nogil:
-    if job.n_vectors > FEW_VECTORS:
-        return row * job.width + vector
-    return vector * n_tiles * TILE + row
+cdef inline Py_ssize_t position(const Job* job, Py_ssize_t row, Py_ssize_t vector) noexcept nogil:
+    cdef Py_ssize_t start = row // TILE * TILE * (job.width + job.n_apart)
+    if vector < job.width:
+        return start + row % TILE * job.width + vector
+    return start + vector * TILE + row % TILE
 
 
 cdef void pad_into(const Job* job, const double[:, :] vectors, real* out) noexcept nogil:
-    cdef Py_ssize_t n_tiles = ceil_div(vectors.shape[0], TILE)
     cdef Py_ssize_t i, j
     for i in range(vectors.shape[0]):
-        for j in range(job.n_vectors):
-            out[position(job, n_tiles, i, j)] = <real>vectors[i, j]
+        for j in range(vectors.shape[1]):
+            out[position(job, i, j)] = <real>vectors[i, j]
 
 
 cdef void add_unpadded(const Job* job, const real* sums, double[:, :] out) noexcept nogil:
-    cdef Py_ssize_t n_tiles = ceil_div(out.shape[0], TILE)
     cdef Py_ssize_t i, j
     for i in range(out.shape[0]):
-        for j in range(job.n_vectors):
-            out[i, j] += sums[position(job, n_tiles, i, j)]
+        for j in range(out.shape[1]):
+            out[i, j] += sums[position(job, i, j)]
 
 
 def multiply(
@@ -143,6 +162,7 @@ def multiply(
 
     A symmetric block takes the right pair alone and visits one triangle. The leading tiles
     live in `stored`, as many as fit, and are written there unless it is `filled` already.
+    It must start on a 64-byte boundary.
     """
     cdef Job job
     memset(&job, 0, sizeof(job))
@@ -151,17 +171,19 @@ def multiply(
     job.column_tiles = ceil_div(job.code.n_columns, TILE)
     job.symmetric = symmetric
     job.filled = filled
-    job.stride = padded_columns(job.code.n_columns)
+    job.tile_size = tile_entries(job.code.n_columns)
     if stored is not None:
         job.stored = &stored[0]
-        job.n_stored = stored.shape[0] // (TILE * job.stride)
-    job.n_vectors = left.shape[1] if right is None else right.shape[1]
-    job.width = round_up(job.n_vectors, LANES) if job.n_vectors > FEW_VECTORS else 1
+        job.n_stored = stored.shape[0] // job.tile_size
+    cdef Py_ssize_t n_vectors = left.shape[1] if right is None else right.shape[1]
+    job.n_apart = n_vectors % LANES if n_vectors % LANES <= MOST_APART else 0
+    job.width = round_up(n_vectors - job.n_apart, LANES)
+    job.scratch_size = TILE * (PANEL + job.width + job.n_apart * LANES)
 
-    cdef Py_ssize_t per_row = job.row_tiles * TILE * max(job.width, job.n_vectors)
-    cdef Py_ssize_t per_column = job.column_tiles * TILE * max(job.width, job.n_vectors)
+    cdef Py_ssize_t per_row = job.row_tiles * TILE * (job.width + job.n_apart)
+    cdef Py_ssize_t per_column = job.column_tiles * TILE * (job.width + job.n_apart)
     cdef Py_ssize_t n_padded = (per_row + per_column) * ((right is not None) + (left is not None))
-    buffer = np.empty(n_padded + n_threads * TILE * job.stride + 16, DTYPE)
+    buffer = np.empty(n_padded + n_threads * job.scratch_size + 16, DTYPE)
     cdef real* padded = first_aligned(buffer)
     with nogil:
         memset(padded, 0, n_padded * sizeof(real))

@@ -22,39 +22,46 @@ cdef struct Shape:
     real exponent
 
 
-cdef inline vec whole_power(vec base, Py_ssize_t exponent) noexcept nogil:
-    cdef vec result = base if exponent & 1 else splat(1)
-    while exponent > 1:
-        exponent >>= 1
-        base = base * base
-        if exponent & 1:
-            result = result * base
-    return result
+cdef inline void raise_abreast(vec* values, vec rate, vec offset, Py_ssize_t degree) noexcept nogil:
+    cdef vec bases[ABREAST]
+    cdef vec results[ABREAST]
+    cdef int i
+    for i in range(ABREAST):
+        bases[i] = fma(rate, values[i], offset)
+        results[i] = bases[i] if degree & 1 else splat(1)
+    while degree > 1:
+        degree >>= 1
+        for i in range(ABREAST):
+            bases[i] = bases[i] * bases[i]
+            if degree & 1:
+                results[i] = results[i] * bases[i]
+    for i in range(ABREAST):
+        values[i] = results[i]
 
 
 cdef inline void apply_profile(const Shape* shape, vec* values, Py_ssize_t count) noexcept nogil:
     cdef vec rate = splat(shape.rate)
     cdef vec offset = splat(shape.offset)
     cdef vec exponent = splat(shape.exponent)
-    cdef vec s, r
+    cdef vec decays[STRIP]
+    cdef vec s
     cdef Py_ssize_t i, degree
     if shape.profile == DECAY:
-        rate = splat(-shape.rate)
-        for i in range(count):
-            values[i] = exp_nonpositive(rate * values[i])
+        exp_all(values, splat(-shape.rate), count)
     elif shape.profile == POWER:
         degree = <Py_ssize_t>shape.exponent
-        for i in range(count):
-            values[i] = whole_power(fma(rate, values[i], offset), degree)
+        for i in range(count // ABREAST):
+            raise_abreast(values + i * ABREAST, rate, offset, degree)
     elif shape.profile == MATERN:
         for i in range(count):
             s = vmin(splat(1e6), rate * values[i])  # an infinite distance must give 0, not NaN
-            r = vsqrt(s)
-            values[i] = fma(exponent, s, fma(offset, r, splat(1))) * exp_nonpositive(splat(0) - r)
+            decays[i] = vsqrt(s)
+            values[i] = fma(exponent, s, fma(offset, decays[i], splat(1)))
+        exp_all(decays, splat(-1), count)
+        for i in range(count):
+            values[i] = values[i] * decays[i]
     elif shape.profile == RATIONAL:
-        exponent = splat(-shape.exponent)
         for i in range(count):
             s = vmin(splat(by_precision(1e37, 1e307)), rate * values[i])
-            values[i] = exponent * log1p_nonnegative(s)
-        for i in range(count):
-            values[i] = exp_nonpositive(values[i])
+            values[i] = log1p_nonnegative(s)
+        exp_all(values, splat(-shape.exponent), count)

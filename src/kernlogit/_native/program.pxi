@@ -1,8 +1,6 @@
 # A kernel as a postfix program, run on strips of values that stay in the first-level cache.
 
 cdef enum:
-    STRIP_ROWS = 16
-    STRIP = STRIP_ROWS * VECS
     TILE = 128
     # Python emits the longer operand first, so this depth serves 2^15 terms.
     STACK_DEPTH = 16
@@ -76,55 +74,31 @@ cdef class Program:
 
 
 cdef void run_strip(
-    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, vec* stack
+    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, vec* out
 ) noexcept nogil:
-    """Leave n_rows x PANEL values at the bottom of the stack; n_rows is a multiple of ROWS."""
+    """Write n_rows x PANEL values. n_rows is a multiple of ROWS, and `column` of PANEL."""
+    cdef vec upper_levels[(STACK_DEPTH - 1) * STRIP]
     cdef Py_ssize_t count = n_rows * VECS
-    cdef Py_ssize_t index, i
+    cdef Py_ssize_t index, i, depth = 0
     cdef const Step* step
-    cdef vec* top = stack  # the first free level
+    cdef vec* top
+    cdef vec* popped
     for index in range(code.n_steps):
         step = &code.steps[index]
+        if step.operation != SCALE:
+            depth += 1 if step.operation == TERM else -1
+        top = out if depth == 1 else upper_levels + (depth - 2) * STRIP
+        popped = upper_levels + (depth - 1) * STRIP
         if step.operation == TERM:
             for i in range(n_rows // ROWS):
                 measure(step.metric, &step.data, row + i * ROWS, column, top + i * REGISTER_TILE)
             apply_profile(&step.shape, top, count)
-            top += STRIP
         elif step.operation == SCALE:
             for i in range(count):
-                top[i - STRIP] = top[i - STRIP] * splat(step.shape.rate)
+                top[i] = top[i] * splat(step.shape.rate)
         else:
-            top -= STRIP
             for i in range(count):
-                if step.operation == ADD:
-                    top[i - STRIP] = top[i - STRIP] + top[i]
-                else:
-                    top[i - STRIP] = top[i - STRIP] * top[i]
-
-
-cdef void evaluate(
-    const Code* code, Py_ssize_t row, Py_ssize_t column, Py_ssize_t n_rows, Py_ssize_t n_columns,
-    real* out, Py_ssize_t stride,
-) noexcept nogil:
-    """Write a rectangle of kernel values. `column` is a multiple of PANEL."""
-    cdef vec stack[STACK_DEPTH * STRIP]
-    cdef Py_ssize_t panel, strip, height, width, i, j
-    cdef real* target
-    for panel in range(ceil_div(n_columns, PANEL)):
-        width = min(<Py_ssize_t>PANEL, n_columns - panel * PANEL)
-        for strip in range(ceil_div(n_rows, STRIP_ROWS)):
-            height = min(<Py_ssize_t>STRIP_ROWS, n_rows - strip * STRIP_ROWS)
-            run_strip(
-                code, row + strip * STRIP_ROWS, column + panel * PANEL, round_up(height, ROWS),
-                stack,
-            )
-            for i in range(height):
-                target = out + (strip * STRIP_ROWS + i) * stride + panel * PANEL
-                if width == PANEL:
-                    for j in range(VECS):
-                        store(target + j * LANES, stack[i * VECS + j])
-                else:
-                    memcpy(target, stack + i * VECS, width * sizeof(real))
+                top[i] = top[i] + popped[i] if step.operation == ADD else top[i] * popped[i]
 
 
 cdef inline Py_ssize_t tile_extent(Py_ssize_t size, Py_ssize_t tile) noexcept nogil:

@@ -42,7 +42,10 @@ typedef uint64_t kl_uint;
 #endif
 
 #ifdef KL_BYTES
-#define KL_INLINE static inline __attribute__((always_inline))
+/* The loops rely on `cdef inline` to turn arguments into constants, so it must not be a hint. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE __inline__ __attribute__((always_inline, unused))
+#define KL_INLINE static CYTHON_INLINE
 #define KL_LANES (KL_BYTES / KL_BY_PRECISION(4, 8))
 typedef kl_real kl_vec __attribute__((vector_size(KL_BYTES)));
 typedef kl_uint kl_bits __attribute__((vector_size(KL_BYTES)));
