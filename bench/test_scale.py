@@ -106,7 +106,10 @@ def test_dask(race, notes, sized, contender):
 
 
 @pytest.mark.parametrize("contender", [OURS, "scipy.optimize"])
-def test_S5(race, contender):
+def test_S5(race, contender, monkeypatch, tmp_path):
+    # Both sides get cached bytecode, as installed packages have.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path))
     code = f"import sys, {contender}; print(*sys.modules)"
     modules = race("S5", contender, lambda: subprocess.check_output([sys.executable, "-c", code]))
     assert not {b"sklearn", b"matplotlib", b"dask"} & set(modules.split())

@@ -1,3 +1,5 @@
+from functools import partial
+
 import mpmath
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import kernlogit as kl
+from kernlogit._solvers.span import run_in_span
 
 from . import reference
 from .data import blobs
@@ -107,3 +110,30 @@ def test_it_drives_scipy_to_the_optimum():
 def test_loss_and_grad_names_bad_values(change, message):
     with pytest.raises(ValueError, match=message):
         kl.loss_and_grad(**{"coef": [0, 0], "K": np.eye(2), "y": [0, 1]} | change)
+
+
+@pytest.mark.parametrize(("kernel", "n_steps"), [(kl.Polynomial(2), 9), (kl.RBF(0.5), 20)])
+def test_a_short_bfgs_fit_takes_the_steps_of_plain_scipy(kernel, n_steps):
+    X, y = blobs(200, n_features=2)
+    K, values = kl.gram(kernel, X), []
+    minimize(
+        reference.loss_and_grad,
+        np.zeros(200),
+        args=(K, y, 10),
+        jac=True,
+        method="BFGS",
+        options={"maxiter": n_steps, "gtol": 0},
+        callback=lambda intermediate_result: values.append(intermediate_result.fun),
+    )
+    options = {"fit_intercept": False, "solver": "BFGS", "tol": 1e-300, "max_iter": n_steps}
+    with pytest.warns(kl.ConvergenceWarning):
+        model = kl.fit(X, y, kernel=kernel, **options)
+    assert_allclose(model.result.history[:, 0], values, rtol=1e-8)
+
+
+def test_bfgs_goes_on_when_its_span_is_full():
+    scales, path = np.linspace(1, 5, 50), []
+    run = partial(minimize, jac=True, method="BFGS")
+    run_in_span(run, lambda x: (x @ (scales * x) / 2, scales * x), np.ones(50), path.append, 6)
+    assert len(path) > 6
+    assert np.abs(path[-1]).max() < 1e-4

@@ -35,15 +35,13 @@ def loss_and_grad(
     """
     K = _checks.real_array(K, "K")
     _checks.square(K, "K")
-    K = _checks.contiguous(
-        K.T if K.flags.f_contiguous else K, SINGLE if K.dtype == SINGLE else DOUBLE
-    )
-    n = len(K)
+    n, dtype = len(K), SINGLE if K.dtype == SINGLE else DOUBLE
+    K = _checks.contiguous(K.T if K.flags.f_contiguous else K, dtype)
     coef, y = _checks.vector(coef, "coef", n), _checks.vector(y, "y", n)
     weights = None if sample_weight is None else _checks.weights(sample_weight, n)
     penalty = 0.0 if C is math.inf else 1 / _checks.penalty_C(C)
     gradient = np.empty(n)
-    threads = _threads.count(K.size, _threads.resolve(n_threads))
+    threads = _threads.count_outside(n * n, n_threads)
     value = f64.loss_and_grad(K, coef, y, weights, penalty, gradient, threads)
     if not math.isfinite(value):
         # Bad values always show in the result, so only now is it worth looking for them.

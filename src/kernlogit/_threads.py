@@ -40,9 +40,16 @@ def resolve(n_threads: int | None) -> int:
     return wanted if cpu.has_openmp() and not _forked else 1
 
 
-def count(work: float, allowed: int | None = None) -> int:
-    """The threads for a native call of about `work` multiply-adds."""
-    return max(1, min(allowed or _allowed.get(), int(work / _WORK_PER_THREAD)))
+def count(work: float) -> int:
+    """The threads for a native call of about `work` multiply-adds, within `limit`."""
+    return max(1, min(_allowed.get(), int(work / _WORK_PER_THREAD)))
+
+
+def count_outside(work: int, n_threads: int | None) -> int:
+    """The same for a lone call that uses no BLAS, and is too quick to pay for `limit`."""
+    if work < 2 * _WORK_PER_THREAD and n_threads is None:
+        return 1
+    return max(1, min(resolve(n_threads), work // _WORK_PER_THREAD))
 
 
 @cache

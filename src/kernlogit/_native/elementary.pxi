@@ -80,5 +80,5 @@ cdef inline vec log1p_nonnegative(vec x) noexcept nogil:
     cdef vec series = splat(0)
     cdef int term
     for term in range(4 if sizeof(real) == 4 else 10, 0, -1):
-        series = (series + splat(2.0 / (2 * term + 1))) * squared
-    return fma(exponent, splat(0.6931471805599453), fma(s, series, s + s))
+        series = fma(series, squared, splat(2.0 / (2 * term + 1)))
+    return fma(exponent, splat(0.6931471805599453), fma(s * squared, series, s + s))

@@ -8,6 +8,7 @@ ctypedef fused entry:
 
 cdef enum:
     SWEEP_ROWS = 4
+    MAX_BATCH = 16
 
 # Each chunk of rows sums into a vector of its own; those are added in order afterwards.
 cdef enum:
@@ -21,53 +22,67 @@ cdef inline vec load_entries(const entry* source) noexcept nogil:
         return load(source)
 
 
+cdef enum Sweep:
+    DOTS = 1
+    ADDS = 2
+    BOTH = 3
+
+
 cdef inline void sweep_rows(
-    const entry* matrix, Py_ssize_t stride, Py_ssize_t n_columns, Py_ssize_t last,
+    Sweep sweep, const entry* matrix, Py_ssize_t stride, Py_ssize_t n_columns, Py_ssize_t last,
     Py_ssize_t dot_row, const double* vector, double* dots,
     Py_ssize_t add_row, const double* factors, double* total,
 ) noexcept nogil:
-    """Dot SWEEP_ROWS rows with `vector`, and add multiples of SWEEP_ROWS rows to `total`.
+    """Dot SWEEP_ROWS rows with `vector`, or add multiples of SWEEP_ROWS rows to `total`, or both.
 
-    Either half is skipped when its vector is NULL. Doing both in one loop keeps memory busy
-    with the next rows while the last ones are used again from the cache.
+    Doing both in one loop keeps memory busy with the next rows while the last ones are used
+    again from the cache.
     """
     cdef const entry* dotted[SWEEP_ROWS]
     cdef const entry* added[SWEEP_ROWS]
     cdef vec sums[SWEEP_ROWS]
     cdef vec weights[SWEEP_ROWS]
+    cdef double tails[SWEEP_ROWS]
+    cdef double multiples[SWEEP_ROWS]
     cdef vec value
-    cdef Py_ssize_t whole = n_columns // LANES * LANES
-    cdef Py_ssize_t i, j, column
-    cdef double tail
+    cdef double number
+    cdef Py_ssize_t i, column = 0
     # The hardware follows a long row by itself, but not a jump to the next short ones.
     cdef Py_ssize_t ahead = 4 * SWEEP_ROWS * stride if n_columns < 1024 else 512 // sizeof(entry)
     for i in range(SWEEP_ROWS):
         dotted[i] = matrix + min(dot_row + i, last) * stride
         added[i] = matrix + min(add_row + i, last) * stride
+        multiples[i] = factors[i] if sweep & ADDS and add_row + i <= last else 0
+        weights[i] = splat(multiples[i])
         sums[i] = splat(0)
-        weights[i] = splat(factors[i] if factors != NULL and add_row + i <= last else 0)
-    for j in range(n_columns // LANES):
-        column = j * LANES
-        for i in range(SWEEP_ROWS):
-            prefetch((dotted[i] if vector != NULL else added[i]) + column + ahead)
-        if vector != NULL:
+        tails[i] = 0
+    while column + LANES <= n_columns:
+        if column * sizeof(entry) % 64 == 0:
+            for i in range(SWEEP_ROWS):
+                prefetch((dotted[i] if sweep & DOTS else added[i]) + column + ahead)
+        if sweep & DOTS:
             value = load(vector + column)
             for i in range(SWEEP_ROWS):
                 sums[i] = fma(load_entries(dotted[i] + column), value, sums[i])
-        if factors != NULL:
+        if sweep & ADDS:
             value = load(total + column)
             for i in range(SWEEP_ROWS):
                 value = fma(load_entries(added[i] + column), weights[i], value)
             store(total + column, value)
+        column += LANES
+    while column < n_columns:
+        if sweep & DOTS:
+            for i in range(SWEEP_ROWS):
+                tails[i] += dotted[i][column] * vector[column]
+        if sweep & ADDS:
+            number = total[column]
+            for i in range(SWEEP_ROWS):
+                number += added[i][column] * multiples[i]
+            total[column] = number
+        column += 1
     for i in range(SWEEP_ROWS):
-        if vector != NULL and dot_row + i <= last:
-            tail = 0
-            for column in range(whole, n_columns):
-                tail += dotted[i][column] * vector[column]
-            dots[i] = lane_sum(sums[i]) + tail
-        if factors != NULL and add_row + i <= last:
-            for column in range(whole, n_columns):
-                total[column] += added[i][column] * factors[i]
+        if sweep & DOTS and dot_row + i <= last:
+            dots[i] = lane_sum(sums[i]) + tails[i]
 
 
 cdef inline Py_ssize_t chunk_rows(Py_ssize_t n_rows) noexcept nogil:
@@ -78,17 +93,21 @@ cdef double logistic_chunk(
     const entry* gram, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop, const double* coef,
     const double* targets, const double* weights, double penalty, double* gradient,
 ) noexcept nogil:
-    cdef double scores[SWEEP_ROWS]
-    cdef double slopes[SWEEP_ROWS]
-    cdef double curvatures[SWEEP_ROWS]
-    cdef double ones[SWEEP_ROWS]
+    cdef double scores[MAX_BATCH]
+    cdef double slopes[MAX_BATCH]
+    cdef double curvatures[MAX_BATCH]
+    cdef double ones[MAX_BATCH]
     cdef double total = 0
-    cdef Py_ssize_t row = first, count, i
-    for i in range(SWEEP_ROWS):
+    # Short rows go through the loss many at a time, or they would wait on its long chain of steps.
+    cdef Py_ssize_t batch = min(<Py_ssize_t>MAX_BATCH, round_up(1 + 1536 // n, SWEEP_ROWS))
+    cdef Py_ssize_t row = first, last = stop - 1, count, group, i
+    for i in range(batch):
         ones[i] = 1
-    sweep_rows(gram, n, n, stop - 1, row, coef, scores, row, NULL, NULL)
+    for group in range(ceil_div(min(batch, stop - row), SWEEP_ROWS)):
+        i = group * SWEEP_ROWS
+        sweep_rows(DOTS, gram, n, n, last, row + i, coef, scores + i, row, NULL, NULL)
     while row < stop:
-        count = min(<Py_ssize_t>SWEEP_ROWS, stop - row)
+        count = min(batch, stop - row)
         total += logistic_rows(
             scores, targets + row, weights + row if weights != NULL else <const double*>ones,
             count, slopes, curvatures,
@@ -96,8 +115,16 @@ cdef double logistic_chunk(
         for i in range(count):
             total += 0.5 * penalty * coef[row + i] * scores[i]
             slopes[i] += penalty * coef[row + i]
-        sweep_rows(gram, n, n, stop - 1, row + SWEEP_ROWS, coef, scores, row, slopes, gradient)
-        row += SWEEP_ROWS
+        for group in range(ceil_div(count, SWEEP_ROWS)):
+            i = group * SWEEP_ROWS
+            if row + batch + i < stop:
+                sweep_rows(
+                    BOTH, gram, n, n, last, row + batch + i, coef, scores + i,
+                    row + i, slopes + i, gradient,
+                )
+            else:
+                sweep_rows(ADDS, gram, n, n, last, row, NULL, NULL, row + i, slopes + i, gradient)
+        row += batch
     return total
 
 
@@ -156,7 +183,7 @@ def matvec(const entry[:, :] matrix, const double[::1] vector, double[::1] out, 
         ceil_div(matrix.shape[0], SWEEP_ROWS), nogil=True, schedule="static", num_threads=n_threads
     ):
         sweep_rows(
-            &matrix[0, 0], stride, matrix.shape[1], matrix.shape[0] - 1,
+            DOTS, &matrix[0, 0], stride, matrix.shape[1], matrix.shape[0] - 1,
             group * SWEEP_ROWS, &vector[0], &out[group * SWEEP_ROWS], 0, NULL, NULL,
         )
 
@@ -174,7 +201,7 @@ def vecmat(const entry[:, :] matrix, const double[::1] vector, double[::1] out, 
         for group in range(ceil_div(min(step, n - chunk * step), SWEEP_ROWS)):
             row = chunk * step + group * SWEEP_ROWS
             sweep_rows(
-                &matrix[0, 0], stride, matrix.shape[1], n - 1,
+                ADDS, &matrix[0, 0], stride, matrix.shape[1], n - 1,
                 0, NULL, NULL, row, &vector[row], parts + chunk * width,
             )
     add_chunks(parts, n_chunks, width, out)

@@ -19,6 +19,8 @@ TILE = _native.f64.TILE_SIZE
 _BLOCK_WORK = 6e9
 # Up to this cost, evaluating an entry again is cheaper than writing it transposed.
 _CHEAP = 40
+# A fill's multiply-adds are this much quicker than a product's, which wait for memory.
+_FILL_SPEEDUP = 3
 
 
 class Block:
@@ -44,11 +46,9 @@ class Block:
 
     def fill(self, out: Array) -> None:
         program = self.rows.program(self.columns)
-        threads = _threads.count(self.size * self.cost)
-        if self.mirrored:
-            self.native.fill_mirrored(program, out[self.at], out[self.at[::-1]], threads)
-        else:
-            self.native.fill(program, out[self.at], self.cost <= _CHEAP, threads)
+        mirror = out[self.at[::-1]] if self.mirrored else None
+        threads = _threads.count(self.size * self.cost / _FILL_SPEEDUP)
+        self.native.fill(program, out[self.at], mirror, self.cost <= _CHEAP, threads)
 
     def add_product(self, V: Array, out: Array, transposed: bool = False) -> None:
         """Add this block's share of K @ V, or of K.T @ V, to `out`."""

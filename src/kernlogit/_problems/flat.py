@@ -16,7 +16,7 @@ class FlatObjective:
     def evaluate(self, x: Array) -> tuple[Point, Array]:
         """The point and its gradient. SciPy asks for Hessian products at earlier points too."""
         x, last = x.reshape(self.problem.shape), self._last
-        if last is None or not np.array_equal(last[0].x, x):
+        if last is None or last[0].x.tobytes() != x.tobytes():
             point = self.problem.at(x.copy())
             last = self._last = point, self.problem.euclidean(point.gradient)
         return last

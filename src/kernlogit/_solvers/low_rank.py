@@ -50,7 +50,7 @@ class LowRankInverse(Preconditioner):
         self._grow(C * curvature.diagonal, curvature, pass_cost)
         residuals = np.column_stack([factor.residual for factor in self._factors])
         self._variances = _DIAGONAL_SHARE * C * residuals
-        self._curvature = curvature.damped(self._variances)
+        self._curvature = self._thinned(curvature).damped(self._variances)
         self._columns = [factor.columns(problem.fit_intercept) for factor in self._factors]
         self._core = Core(self._columns, self._curvature, C, problem.fit_intercept)
 

@@ -42,7 +42,7 @@ class Monitor:
         callback: Callable[[OptimizeResult], Any] | None,
         show: Callable[[str], None],
     ) -> None:
-        self._max_iter = max_iter
+        self.max_iter = max_iter
         self._callback = callback
         self._show = show
         self.history: list[tuple[float, float]] = []
@@ -56,7 +56,7 @@ class Monitor:
         """Note an iteration's objective and estimated gap. Returns any reason to stop."""
         self.history.append((value, gap))
         self._show(f"objective {value:.6g}, gap about {gap:.1e}")
-        if self.nit >= self._max_iter:
+        if self.nit >= self.max_iter:
             self.stop = Stop.MAX_ITER
         try:
             if self._callback and self._callback(OptimizeResult(nit=self.nit, fun=value, gap=gap)):

@@ -22,6 +22,8 @@ _PASS_OVERHEAD = 1e7
 _STRUGGLE = 8
 # The curvature that each class may lose, in units of the penalty's.
 _NEGLIGIBLE = 20
+# About this many rows of each class, for each of its pivots, are enough to estimate the core.
+_MASSES_PER_PIVOT = 30
 
 
 class Preconditioner(ABC):
@@ -86,6 +88,22 @@ class Preconditioner(ABC):
                     break
                 if not factor.add_random(weight, min(128, max(16, rank // 3)), self._rng):
                     break
+
+    def _thinned(self, curvature: Curvature) -> Curvature:
+        """Round a softmax's small masses at random, to zero or up, keeping their expectation.
+
+        The core costs the square of the classes that a row couples, and far from the optimum
+        that is most of them.
+        """
+        masses = curvature.masses
+        wanted = _MASSES_PER_PIVOT * np.array([max(32, factor.rank) for factor in self._factors])
+        if curvature.binary or len(masses) <= wanted.min():
+            return curvature
+        quantum = np.einsum("ij->j", curvature.diagonal) / wanted
+        thinned = np.maximum(masses, quantum) * (self._rng.random(masses.shape) * quantum < masses)
+        top = np.arange(len(masses)), masses.argmax(axis=1)
+        thinned[top] = masses[top]
+        return Curvature(thinned)
 
 
 def without_negligible(curvature: Curvature, points: Points, C: float) -> Curvature:

@@ -59,7 +59,7 @@ class SampledInverse(Preconditioner):
             _features(rows, factor, triangle)[:, int(not problem.fit_intercept) :]
             for factor, triangle in zip(self._factors, self._triangles, strict=True)
         ]
-        self._core = Core(features, curvature, problem.C, problem.fit_intercept)
+        self._core = Core(features, self._thinned(curvature), problem.C, problem.fit_intercept)
 
     def _landmark_weights(self, problem: LandmarkProblem, point: Point) -> Array:
         """Each class's curvature, shared among the landmarks by their own curvature."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from .._problems.base import Point, Problem
 from .._problems.flat import FlatObjective
 from .._types import Array
 from .monitor import Monitor, Stop
+from .span import run_in_span, span_size
 
 _NO_LIMIT = 2**31 - 1
 
@@ -40,9 +43,10 @@ def scipy_method(
     problem: Problem, x0: Array, method: str, monitor: Monitor, tol: float
 ) -> OptimizeResult:
     """Minimise `problem`. The result holds the certified `point` and the reason to `stop`."""
+    size = span_size(x0.size, monitor.max_iter) if method == "BFGS" else x0.size
     _checks.fits_in_memory(
-        _DENSE_COPIES.get(method, 0) * 8 * x0.size**2,
-        f"{method}, which keeps dense matrices of {x0.size:,} squared entries,",
+        _DENSE_COPIES.get(method, 0) * 8 * size**2,
+        f"{method}, which keeps dense matrices of {size:,} squared entries,",
         'use solver="newton" or "L-BFGS-B"',
     )
     objective = FlatObjective(problem)
@@ -75,21 +79,14 @@ def scipy_method(
             raise _Finished
 
     options: dict[str, Any] = METHODS[method] | ({} if method == "TNC" else {"maxiter": _NO_LIMIT})
-    if flat_enough > 0:
-        try:
-            # With their tests off, the methods divide by zero on arrival at the optimum.
-            with np.errstate(all="ignore"):
-                minimize(
-                    objective.value_and_grad,
-                    latest,
-                    jac=True,
-                    hessp=objective.hessp if method in _USE_HESSIAN else None,
-                    method=method,
-                    callback=after_iteration,
-                    options=options,
-                )
-        except _Finished:
-            pass
+    hessp = objective.hessp if method in _USE_HESSIAN else None
+    run = partial(minimize, jac=True, hessp=hessp, method=method, options=options)
+    # With their tests off, the methods divide by zero on arrival at the optimum.
+    with np.errstate(all="ignore"), suppress(_Finished):
+        if flat_enough > 0 and size < x0.size:
+            run_in_span(run, objective.value_and_grad, latest, after_iteration, size)
+        elif flat_enough > 0:
+            run(objective.value_and_grad, latest, callback=after_iteration)
     point = certified or problem.certify(latest.reshape(problem.shape))
     stop = Stop.CONVERGED if certified or is_converged(point) else monitor.stop or Stop.STALLED
     return OptimizeResult(point=point, stop=stop)
