@@ -131,3 +131,10 @@ def test_an_indefinite_matrix_that_passes_the_sample_is_caught_by_the_fit():
     y[1:3] = 0, 1
     with pytest.raises(ValueError, match="not positive semi-definite: the fit found"):
         kl.fit(K, y, kernel="precomputed")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_separable_data_under_a_singular_kernel_converges(seed):
+    X, _ = blobs(100, seed=seed)
+    X[:, 0] += 3 * np.sign(X[:, 0])
+    assert kl.fit(X, X[:, 0] > 0, kernel=kl.Linear(), C=1e5).converged

@@ -36,9 +36,9 @@ def test_the_line_search_finds_a_smooth_minimum(center, steepness, step):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("n_rows", [100, 300])
-def test_approximate_leave_one_out_matches_real_refits(n_rows, fit_intercept):
-    X, y = blobs(n_rows, seed=1)
+@pytest.mark.parametrize(("n_rows", "seed"), [(100, 1), (300, 0)])
+def test_approximate_leave_one_out_matches_real_refits(n_rows, seed, fit_intercept):
+    X, y = blobs(n_rows, seed=seed)
     weights = np.random.default_rng(0).uniform(0.5, 2, n_rows)
     trial = best(kl.tune(X, y, sample_weight=weights, fit_intercept=fit_intercept))
     options = {"kernel": trial.kernel, "C": trial.C, "fit_intercept": fit_intercept}
@@ -50,6 +50,10 @@ def test_approximate_leave_one_out_matches_real_refits(n_rows, fit_intercept):
 def test_folds_decide_where_the_approximation_is_unsound():
     X, _ = blobs(150, n_features=2)
     trial = best(kl.tune(X, np.hypot(*X.T) > 1.1))
+    assert trial.method == "folds"
+    # Here it is 6% too hopeful at its best trial, with C above 1e5.
+    X, y = blobs(300, seed=1)
+    trial = best(kl.tune(X, y, sample_weight=np.random.default_rng(0).uniform(0.5, 2, 300)))
     assert trial.method == "folds"
 
 

@@ -68,6 +68,10 @@ class Problem(ABC):
         """Relative changes of J under this may be rounding."""
         return 1e-12 if self.dtype == DOUBLE else 1e-6
 
+    def blur(self, point: Point) -> float:
+        """How far rounding may have moved J at this point."""
+        return self.resolution * point.value
+
     def aim(self, tol: float) -> float:
         """The estimated relative gap at which a certificate is worth its passes."""
         # A small problem ends at a quadratic rate, so many more digits cost a step or two.

@@ -60,6 +60,11 @@ class ExactProblem(Problem):
         score_noise = SINGLE_ROUNDING**2 * point.state.drift / self.n_scores * scale**2
         return self.C / 2 * scale * float(np.vdot(curvature, curvature)) * score_noise
 
+    def blur(self, point: Point) -> float:
+        # On the way, c can be huge where K is singular. Only a full step removes that part.
+        in_penalty = EPSILON * self._reach(point.x[: self.size]) ** 2 / self.C
+        return super().blur(point) + min(in_penalty, 1e-3 * point.value)
+
     def speed_up(self) -> None:
         if self.gram.allows_single:
             self._choose_precision(self.gram.points.diagonal.max())

@@ -24,6 +24,8 @@ _PATIENCE = 3
 _ROUGH, _FINE = 0.2, 0.02
 # The line search accepts a slope this small against the first.
 _FLAT = 0.1
+# A change of J by this share of what the problem's shortcuts hide is not worth pursuing.
+_BENEATH_NOISE = 0.05
 
 
 def newton(
@@ -103,14 +105,17 @@ def _descend(
     estimate = preconditioner.estimate_gap(problem, point)
     progress = _Progress(point.value, estimate)
     while not (monitor.stop or progress.stuck):
-        wanted = max(aim * point.value, problem.noise(point))
+        before, noise = point.value, problem.noise(point)
+        wanted = max(aim * before, noise)
         if estimate <= wanted:
             break
-        forcing = _ROUGH if estimate > point.value else min(_ROUGH, max(_FINE, wanted / estimate))
+        forcing = _ROUGH if estimate > before else min(_ROUGH, max(_FINE, wanted / estimate))
         point = _iterate(problem, point, preconditioner, forcing)
         estimate = preconditioner.estimate_gap(problem, point)
         monitor.record(point.value, estimate)
         progress.note(point.value, estimate, problem.resolution)
+        if problem.noise(point) > max(aim * before, (before - point.value) / _BENEATH_NOISE):
+            break
     return point, progress.stuck
 
 
@@ -160,7 +165,7 @@ def _line_search(problem: Problem, start: Point, step: Array, image: Array) -> P
     first_slope = float(np.vdot(image, start.gradient))
     if not first_slope < 0:
         return start
-    ceiling = start.value * (1 + problem.resolution)
+    ceiling = start.value + problem.blur(start) + _BENEATH_NOISE * problem.noise(start)
     low, low_slope, best = 0.0, first_slope, start
     high = high_slope = math.inf
     length = 1.0

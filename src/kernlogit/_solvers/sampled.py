@@ -1,7 +1,7 @@
 """The preconditioner of a landmark fit: the Hessian of a sample of rows, within a subspace.
 
 Rows are drawn by curvature. Each class's subspace is spanned by the landmarks that matter
-most to it; outside the subspaces only the penalty is left.
+most to it; outside it, one number stands for the curvature.
 """
 
 from __future__ import annotations
@@ -22,8 +22,14 @@ from .preconditioner import Preconditioner, without_negligible
 
 _ROWS_PER_PIVOT = 8
 _FEWEST_ROWS = 4000
+_FREE_ENTRIES = 2**22
+# Multiply-adds on the sample for each entry of K(X, Z): the cost of a few passes.
+_CHEAP_SAMPLE = 60
 # What lies outside the subspace slows this iteration far more than it does an exact fit's.
 _RESIDUAL_PRICE = 40
+# The curvature outside the subspace, in units of the weighted residual per pivot. It errs high:
+# a step there that is too long spoils the one inside.
+_OUTSIDE_CURVATURE = 15
 
 
 class SampledInverse(Preconditioner):
@@ -36,30 +42,41 @@ class SampledInverse(Preconditioner):
         self._core: Core | None = None  # freed before its successor is made
         self._seen, self._form = self._landmark_weights(problem, point), problem.form
         width = min(problem.form.width, problem.size)
-        most_rows = min(problem.n_rows, max(_FEWEST_ROWS, 2 * _ROWS_PER_PIVOT * width))
-        if len(self._factors) != problem.n_scores or len(self._factors[0].points) != width:
-            points = problem.basis.points[slice(0, width)]
-            self._new_factors(points, problem.n_scores, most_rows + width)
-
-        def rows_wanted() -> int:
-            rank = sum(factor.rank for factor in self._factors)
-            return min(
-                most_rows, max(_FEWEST_ROWS, int(_ROWS_PER_PIVOT * rank * self._effort**0.5))
-            )
-
-        count = rows_wanted()
+        self._start(problem, width)
+        count = self._rows_wanted(problem, width)
         rows, curvature = self._sample(problem, point, count)
+        weights = self._seen[:width]
         if width:
-            pass_cost = _RESIDUAL_PRICE * problem.n_rows * width * (4 + problem.n_scores)
-            self._grow(problem.C * self._seen[:width], curvature, pass_cost)
-        if rows_wanted() > 1.2 * count:
-            rows, curvature = self._sample(problem, point, rows_wanted())
+            pass_cost = _RESIDUAL_PRICE * problem.n_rows * width * (1 + 4 / problem.n_scores)
+            self._grow(problem.C * weights, curvature, pass_cost)
+        if (wanted := self._rows_wanted(problem, width)) > 1.2 * count:
+            rows, curvature = self._sample(problem, point, wanted)
+        left_over = [
+            own @ factor.residual / max(factor.rank, 1)
+            for own, factor in zip(weights.T, self._factors, strict=True)
+        ]
+        self._outside = 1 / (1 / problem.C + _OUTSIDE_CURVATURE * np.array(left_over))
         self._triangles = [factor.triangle() for factor in self._factors]
         features = [
             _features(rows, factor, triangle)[:, int(not problem.fit_intercept) :]
             for factor, triangle in zip(self._factors, self._triangles, strict=True)
         ]
         self._core = Core(features, self._thinned(curvature), problem.C, problem.fit_intercept)
+
+    def _start(self, problem: LandmarkProblem, width: int) -> None:
+        if len(self._factors) == problem.n_scores and len(self._factors[0].points) == width:
+            return
+        points = problem.basis.points[slice(0, width)]
+        self._new_factors(points, problem.n_scores, _most_rows(problem, width) + width)
+        whole_is_cheap = _cheap_rows(problem, width, width * problem.n_scores) > _FEWEST_ROWS / 2
+        if whole_is_cheap and self._factors[0].capacity == width:
+            self._factors = [self._factors[0].complete()] * problem.n_scores
+
+    def _rows_wanted(self, problem: LandmarkProblem, width: int) -> int:
+        rank = sum(factor.rank for factor in self._factors)
+        # Rare rows decide the flattest directions, so more are taken while they are cheap.
+        count = max(_ROWS_PER_PIVOT * rank, _cheap_rows(problem, width, rank or width))
+        return min(_most_rows(problem, width), max(_FEWEST_ROWS, int(count * self._effort**0.5)))
 
     def _landmark_weights(self, problem: LandmarkProblem, point: Point) -> Array:
         """Each class's curvature, shared among the landmarks by their own curvature."""
@@ -97,9 +114,9 @@ class SampledInverse(Preconditioner):
         )
         coef = np.zeros_like(g)
         for k, (factor, lower) in subspaces:
-            correction = parts[k][first:] - problem.C * inside[k]
+            correction = parts[k][first:] - self._outside[k] * inside[k]
             coef[factor.pivots, k] = _linalg.solve(lower, correction, transposed=True)
-        direction = problem.C * g + _linalg.multiply(problem.basis.lower, coef, transposed=True)
+        direction = self._outside * g + _linalg.multiply(problem.basis.lower, coef, transposed=True)
         if problem.n_scores > 1:
             # A shift common to all classes changes no probability and is best left at zero.
             direction -= direction.mean(axis=1, keepdims=True)
@@ -108,6 +125,15 @@ class SampledInverse(Preconditioner):
     def estimate_gap(self, problem: LandmarkProblem, point: Point) -> float:
         gradient = point.gradient[: problem.size]
         return problem.C / 2 * float(np.vdot(gradient, gradient))
+
+
+def _most_rows(problem: LandmarkProblem, width: int) -> int:
+    free = _FREE_ENTRIES // (width * problem.n_scores + 2 * problem.basis.points.cost)
+    return min(problem.n_rows, max(_FEWEST_ROWS, 2 * _ROWS_PER_PIVOT * width, free))
+
+
+def _cheap_rows(problem: LandmarkProblem, width: int, rank: int) -> float:
+    return _CHEAP_SAMPLE * problem.n_rows * width / max(1, rank) ** 2
 
 
 def _features(rows: Points, factor: Factor, triangle: Array) -> Array:

@@ -23,9 +23,11 @@ from .splits import Split
 
 # The gap overstates the error, so this moves a held-out loss in about its fifth digit.
 _TRIAL_SOLVER = Solver(tol=1e-4, max_iter=60)
-# The share of the held-out loss that may come from the correction. Up to here the
-# approximation is within about 3% of real refits.
+# One step falls short of a real refit when the rows are close to being memorised: the
+# correction is then more than this share of the held-out loss.
 _MAX_CORRECTION = 0.65
+# It also does when the penalty is weak (C w K(x, x) is high) and a row has this much leverage.
+_WEAK_PENALTY, _MAX_LEVERAGE = 1000, 0.7
 # A weighted residual of K this small moves the held-out loss by under 1%.
 _RESIDUAL_PER_PIVOT = 0.2
 
@@ -131,8 +133,13 @@ class LeaveOneOut(Scorer):
         fitted = solution.point.state.loss
         variances, accurate = self._held_out_variances(problem, solution)
         held_out = loss.at(problem.scores(solution.point) + fitted.residuals * variances).total
-        # One step falls short when the rows are close to being memorised.
-        sound = accurate and held_out - fitted.total < _MAX_CORRECTION * held_out
+        weak = C * np.mean(loss.weights * problem.gram.points.diagonal) > _WEAK_PENALTY
+        leverage = 1 - 1 / (1 + np.max(fitted.curvature.masses * variances))
+        sound = (
+            accurate
+            and held_out - fitted.total < _MAX_CORRECTION * held_out
+            and not (weak and leverage > _MAX_LEVERAGE)
+        )
         return Score(held_out / loss.weights.sum(), sound)
 
     def _held_out_variances(self, problem: ExactProblem, solution: Solution) -> tuple[Array, bool]:
