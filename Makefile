@@ -37,6 +37,8 @@ bench: $(VENV)/tools
 
 bench-docs: bench
 	$(BIN)/python -m bench.report build/bench.json --write-docs
+	$(BIN)/python -m bench.accuracy --write-docs
+	$(BIN)/python -m bench.pictures
 
 bench-smoke: $(VENV)/tools
 	mkdir -p build

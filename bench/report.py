@@ -2,14 +2,13 @@
 
 import argparse
 import json
-import re
 from collections import defaultdict
 from pathlib import Path
 
 from . import targets
+from .pages import BENCHMARKS, PICTURES, README, markdown, write_between_marks
 from .peers import OURS
 
-ROOT = Path(__file__).parents[1]
 UNITS = {"read": "GB/s read", "fill": "GB/s into a new array", "dgemm": "GFLOP/s in dgemm"}
 
 
@@ -75,11 +74,6 @@ def losses(*runs):
     return " / ".join(f"{run['log_loss']:.3f}" for run in runs if "log_loss" in run)
 
 
-def markdown(header, rows):
-    rows = [header.split("|"), ["---"] * len(header.split("|")), *rows]
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows) if rows[2:] else ""
-
-
 def machine(results):
     info, ours = results.machine, results.machine["kernlogit"]
     versions = ", ".join(f"{name} {version}" for name, version in info["versions"].items())
@@ -131,7 +125,15 @@ def extras(results):
 
 
 def kernels(results):
-    named = {"machine", "curve", *targets.FITS, *targets.BACKEND, *targets.SCALE}
+    named = {
+        "machine",
+        "curve",
+        "choice",
+        "Dask overhead",
+        *targets.FITS,
+        *targets.BACKEND,
+        *targets.SCALE,
+    }
     table = [
         [row, duration(ours), peer["contender"], ratio(ours, peer), results.share(ours)]
         for row, ours, peer in results.pairs([row for row in results.runs if row not in named])
@@ -147,10 +149,38 @@ def scale(results):
         facts = [f"{ours['memory'] / 1e6:,.0f} MB"] if "memory" in ours else []
         if peer:
             facts.append(f"{ratio(peer, ours)} the time of {peer['contender']}")
-        if "traffic" in ours:
-            facts.append(f"{ours['traffic'] / ours['passes'] / 1e6:.2f} MB sent per pass")
         table.append([row, work, duration(ours), ours.get("passes", ""), "; ".join(facts), bound])
     return markdown("Row|Work|Time|Passes|Measured|At most", table)
+
+
+def dask(results):
+    large, empty = results.ours("Dask"), results.ours("Dask overhead")
+    if not (large and empty):
+        return ""
+    passes, chunks = large["passes"], large["chunks"]
+    per_task = empty["seconds"] / empty["passes"] / chunks
+    per_row = 2 * (large["seconds"] / passes - chunks * per_task) / large["n_rows"]
+    estimate = passes * (1e9 / 1000 * per_row + 1000 * per_task)
+    rows = [
+        ["Passes", passes],
+        [
+            "Bytes sent for each pass and chunk",
+            f"{large['traffic'] / passes / chunks / 1e3:.0f} kB",
+        ],
+        ["Overhead for each pass and chunk", f"{1000 * per_task:.1f} ms"],
+        ["One core's time for each pass and million rows", f"{1e6 * per_row:.2f} s"],
+        ["**Estimate, not run:** 10⁹ rows, 1,000 chunks, 1,000 cores", f"{estimate / 60:.0f} min"],
+    ]
+    return markdown("Quantity|Value", rows)
+
+
+def landmarks(results):
+    cells = defaultdict(dict)
+    for run in results.runs["choice"]:
+        cells[tuple(run["case"])][run["contender"]] = f"{losses(run)} in {duration(run)}"
+    methods = dict.fromkeys(run["contender"] for run in results.runs["choice"])
+    rows = [[*case, *(row.get(method, "") for method in methods)] for case, row in cells.items()]
+    return markdown("|".join(["Set", "Landmarks", *methods]), rows)
 
 
 def headlines(results):
@@ -162,7 +192,7 @@ def headlines(results):
     return markdown("Work|kernlogit|Against|Times faster", table)
 
 
-TABLES = [machine, fits, backend, extras, kernels, scale]
+TABLES = [machine, fits, backend, extras, kernels, scale, dask, landmarks]
 
 
 def draw_curve(results, path):
@@ -180,15 +210,6 @@ def draw_curve(results, path):
     figure.savefig(path, dpi=100)
 
 
-def write_between_marks(page, name, text):
-    """Replace what stands between <!-- name --> and <!-- end --> in a page."""
-    marks = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    new, count = marks.subn(lambda found: f"{found[1]}{text}\n{found[2]}", page.read_text("utf-8"))
-    if not (count and text):
-        raise SystemExit(f"{page.name} has no place for {name!r}, or it was not measured")
-    page.write_text(new, "utf-8")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json")
@@ -199,9 +220,9 @@ def main():
         print(*filter(None, (table(results) for table in TABLES)), sep="\n\n")
         return
     for table in TABLES:
-        write_between_marks(ROOT / "docs/benchmarks.md", table.__name__, table(results))
-    write_between_marks(ROOT / "README.md", "headlines", headlines(results))
-    draw_curve(results, ROOT / "docs/pictures/time.png")
+        write_between_marks(BENCHMARKS, table.__name__, table(results))
+    write_between_marks(README, "headlines", headlines(results))
+    draw_curve(results, PICTURES / "time.png")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,14 @@
 import subprocess
 import sys
 import threading
+import warnings
 from contextlib import contextmanager
 
 import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 import kernlogit as kl
@@ -82,27 +83,41 @@ def test_sparse(race, notes, sized):
     fit_watched(race, notes, "sparse", OURS, lambda: kl.fit(X, y, kernel=kl.Cosine()))
 
 
-@pytest.mark.parametrize("contender", [OURS, "one process, streamed"])
-def test_dask(race, notes, sized, contender):
-    data = generated(sized(1_000_000), 16)
-    options = {
-        "kernel": kl.RBF(data.gamma),
-        "landmarks": data.X[: sized(2000)],
-        "max_memory": 2**27,
-    }
+@pytest.mark.parametrize(
+    ("row", "contender", "n_rows", "n_landmarks"),
+    [
+        ("Dask", OURS, 1_000_000, 2000),
+        ("Dask", "one process, streamed", 1_000_000, 2000),
+        ("Dask overhead", OURS, 800, 50),
+    ],
+)
+def test_dask(race, notes, sized, row, contender, n_rows, n_landmarks):
+    data, chunks = generated(sized(n_rows), 16), 8
+    options = {"kernel": kl.RBF(data.gamma), "landmarks": data.X[: sized(n_landmarks)]}
+    options["max_memory"] = 0
     if contender == OURS:
         layout = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
         with LocalCluster(host="127.0.0.1", **layout) as cluster, Client(cluster) as client:
-            rows = -(-len(data.X) // 8)
-            X, y = client.persist([da.from_array(a, rows) for a in (data.X, data.y)])
-            X.sum().compute()  # waits until the rows are on the workers
+            rows = -(-len(data.X) // chunks)
+            X, y = wait_for(client, [da.from_array(a, rows) for a in (data.X, data.y)])
+            kl.dask.fit(
+                X[:: rows // 10], y[:: rows // 10], n_landmarks=5
+            )  # the workers import the library
             sent = psutil.net_io_counters().bytes_sent
-            model = race("Dask", contender, lambda: kl.dask.fit(X, y, **options), once=True)
+            model = race(row, contender, lambda: kl.dask.fit(X, y, **options), once=True)
             notes["traffic"] = psutil.net_io_counters().bytes_sent - sent
     else:
-        model = race("Dask", contender, lambda: kl.fit(data.X, data.y, **options), once=True)
+        model = race(row, contender, lambda: kl.fit(data.X, data.y, **options), once=True)
     assert model.converged
-    notes["passes"], notes["objective"] = model.result.passes, model.objective
+    notes |= {"passes": model.result.passes, "chunks": chunks, "n_rows": len(data.X)}
+
+
+def wait_for(client, arrays):
+    """The arrays, once they are on the workers."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a large graph
+        arrays = client.persist(arrays)
+    wait(arrays)
+    return arrays
 
 
 @pytest.mark.parametrize("contender", [OURS, "scipy.optimize"])

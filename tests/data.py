@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import kernlogit as kl
+
 
 def blobs(n_rows=120, n_classes=2, n_features=3, seed=0):
     """Overlapping classes with curved boundaries. Every class appears."""
@@ -57,3 +59,12 @@ RAETSCH = {
     "titanic": (22.47, 23.0),
     "waveform": (9.92, 10.3),
 }
+
+
+def raetsch_errors(name):
+    data = public(f"raetsch_{name}")
+    X, y = data["X"], data["y"]
+    return [
+        100 * np.mean(kl.tune(X[train], y[train]).model.predict(X[test]) != y[test])
+        for train, test in zip(data["train_idx"], data["test_idx"], strict=True)
+    ]

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 import kernlogit as kl
 from kernlogit._tuning.search import minimise
 
-from .data import RAETSCH, blobs, mixture_error, public
+from .data import RAETSCH, blobs, mixture_error, public, raetsch_errors
 
 
 def best(tuning):
@@ -147,15 +147,6 @@ def test_it_stays_within_max_memory():
 def test_the_mixture():
     data = public("esl_mixture")
     assert mixture_error(kl.tune(data["X"], data["y"]).model, data) <= 0.23
-
-
-def raetsch_errors(name):
-    data = public(f"raetsch_{name}")
-    X, y = data["X"], data["y"]
-    return [
-        100 * np.mean(kl.tune(X[train], y[train]).model.predict(X[test]) != y[test])
-        for train, test in zip(data["train_idx"], data["test_idx"], strict=True)
-    ]
 
 
 @pytest.mark.parametrize("name", RAETSCH)

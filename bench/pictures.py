@@ -1,0 +1,58 @@
+"""Draws the manual's pictures that do not depend on a benchmark run."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import kernlogit as kl
+from kernlogit._demo import rings
+
+from .pages import PICTURES
+
+
+def spirals(n_rows=360):
+    rng = np.random.default_rng(0)
+    y, radius = np.arange(n_rows) % 3, np.sqrt(rng.uniform(0.02, 1, n_rows))
+    angle = 2 * np.pi * y / 3 + 4 * radius + rng.normal(0, 0.45, n_rows)
+    X = 2 * radius[:, np.newaxis] * np.column_stack([np.cos(angle), np.sin(angle)])
+    return X, np.array(["a", "b", "c"])[y]
+
+
+def draw_regions(name, X, y, models, n_rows=1):
+    n_columns = len(models) // n_rows
+    figure = Figure(figsize=(3.7 * n_columns, 3.6 * n_rows), layout="constrained")
+    axes = figure.subplots(n_rows, n_columns).flat
+    for ax, (title, model) in zip(axes, models.items(), strict=True):
+        kl.plot.decision_regions(model, X, y, ax=ax).set(title=title, xlabel="", ylabel="")
+    figure.savefig(PICTURES / name, dpi=80)
+
+
+def main():
+    X, y = rings()
+    models = {repr(k): kl.fit(X, y, kernel=k) for k in (kl.Linear(), kl.RBF(1))}
+    models["Polynomial(2)"] = kl.fit(X, y, kernel=kl.Polynomial(2))
+    draw_regions("rings.png", X, y, models)
+
+    X, y = spirals()
+    kernels = {
+        "Linear()": kl.Linear(),
+        "Polynomial(4)": kl.Polynomial(4),
+        "RBF(1)": kl.RBF(1),
+        "Matern(0.5, 1)": kl.Matern(0.5, 1),
+        "Laplacian(1)": kl.Laplacian(1),
+        "RationalQuadratic(1, 1)": kl.RationalQuadratic(1, 1),
+    }
+    draw_regions("kernels.png", X, y, {n: kl.fit(X, y, kernel=k) for n, k in kernels.items()}, 2)
+    tuning = kl.tune(X, y)
+    widths = {
+        "too wide: RBF(0.03)": kl.fit(X, y, kernel=kl.RBF(0.03)),
+        f"tuned: RBF({tuning.model.kernel.gamma:.2g}), C={tuning.model.C:.3g}": tuning.model,
+        "too narrow: RBF(40)": kl.fit(X, y, kernel=kl.RBF(40)),
+    }
+    draw_regions("widths.png", X, y, widths)
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    kl.plot.search(tuning, ax=figure.subplots())
+    figure.savefig(PICTURES / "search.png", dpi=90)
+
+
+if __name__ == "__main__":
+    main()
