@@ -138,3 +138,13 @@ def test_separable_data_under_a_singular_kernel_converges(seed):
     X, _ = blobs(100, seed=seed)
     X[:, 0] += 3 * np.sign(X[:, 0])
     assert kl.fit(X, X[:, 0] > 0, kernel=kl.Linear(), C=1e5).converged
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+@pytest.mark.parametrize(("n_rows", "n_classes", "decay"), [(300, 30, 1), (300, 8, 0.7), (1500, 30, 0.7)])
+def test_many_small_well_separated_classes_take_few_steps(n_rows, n_classes, decay, n_landmarks):
+    rng, shares = np.random.default_rng(1), decay ** np.arange(n_classes)
+    y = rng.choice(n_classes, n_rows, p=shares / shares.sum())
+    y[:n_classes] = np.arange(n_classes)
+    X = 2 * rng.normal(size=(n_classes, 10))[y] + rng.normal(size=(n_rows, 10))
+    assert kl.fit(X, y, n_landmarks=n_landmarks, max_iter=20).converged

@@ -250,3 +250,22 @@ def test_predict_is_the_argmax_of_the_probabilities_in_a_tie():
     model = kl.fit(np.eye(3), ["a", "b", "c"])
     rows = np.vstack([np.zeros(3), np.ones(3), np.full(3, 50), 1 - np.eye(3)])
     assert_array_equal(model.predict(rows), model.classes[model.predict_proba(rows).argmax(axis=1)])
+
+
+def test_a_frame_of_probabilities_names_the_classes():
+    X, y = blobs(90, 3)
+    labels = np.array(["ant", "bee", "cat"])[y]
+    frame = pd.get_dummies(labels)[["cat", "ant", "bee"]]
+    assert kl.fit(X, frame).predict(X).tolist() == kl.fit(X, labels).predict(X).tolist()
+
+
+def test_huge_integer_labels_stay_distinct():
+    X, y = blobs(90, 3)
+    names = [-1, 2**63 + 1, 2**63 + 2]
+    assert kl.fit(X, [names[code] for code in y]).classes.tolist() == names
+
+
+def test_features_whose_squares_vanish_are_refused():
+    X, y = blobs()
+    with pytest.raises(OverflowError, match="standardise"):
+        kl.fit(X * 1e-170, y)

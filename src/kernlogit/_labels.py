@@ -68,6 +68,8 @@ def read(y: Any, n_rows: int, classes: Any = None) -> Labels:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != n_rows:
         raise ValueError(f"y must have one row for each of {n_rows} rows, got shape {array.shape}")
+    if classes is None and array.ndim == 2 and _checks.column_names(y):
+        classes = list(getattr(y, "column_names", y.columns))
     if classes is not None:
         classes = _class_list(classes)
     if array.ndim == 2:
@@ -127,6 +129,10 @@ def as_array(labels: Any, name: str) -> Array:
         given = np.asarray(labels, dtype=object)
         if any(isinstance(label, (numbers.Number, np.bool_)) for label in given.flat):
             return given
+    # Integers that share no integer type have been rounded to floats.
+    rounded = isinstance(labels, (list, tuple)) and array.dtype.kind == "f"
+    if rounded and all(isinstance(label, numbers.Integral) for label in labels):
+        return np.asarray(labels, dtype=object)
     return array
 
 

@@ -119,6 +119,8 @@ class Moments(NamedTuple):
     def gamma(self) -> float:
         """One over the summed column variances, or 1 if all rows are equal."""
         variance = self.squares / self.weight
-        if not (variance == 0 or 1e-290 < variance < 1e290):
+        # The squares of tiny features vanish, which must not pass for equal rows.
+        all_equal = variance == 0 and not 0 < np.abs(self.mean).max(initial=0) < 1e-145
+        if not (all_equal or 1e-290 < variance < 1e290):
             raise OverflowError("the variance of X is beyond float64; standardise the features")
         return 1 / variance if variance else 1.0

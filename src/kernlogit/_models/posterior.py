@@ -100,7 +100,8 @@ class Posterior:
         ):
             raise ValueError(
                 f"X_train, y and sample_weight give the objective {total:.7g}, but the model's is "
-                f"{model.objective:.7g}: pass the data and weights that it was fitted on"
+                f"{model.objective:.7g}: pass the data and weights that it was fitted on, "
+                "with any class weights multiplied in"
             )
         prior = np.full((self._n_scores, width), 1 / model.C)
         if model.fit_intercept:

@@ -13,7 +13,7 @@ from .._problems.base import Point
 from .._problems.exact import ExactProblem
 from .._types import Array
 from .core import Core
-from .preconditioner import Preconditioner, without_negligible
+from .preconditioner import Preconditioner
 
 # The residual of K is smooth, not diagonal, so its whole diagonal would overstate it.
 _DIAGONAL_SHARE = 0.5
@@ -45,7 +45,6 @@ class LowRankInverse(Preconditioner):
         self._columns = []
         C, curvature = problem.C, point.state.loss.curvature
         self._seen = curvature.diagonal
-        curvature = without_negligible(curvature, problem.gram.points, C)
         pass_cost = problem.size**2 * (4 + problem.n_scores) / 3
         self._grow(C * curvature.diagonal, curvature, pass_cost)
         residuals = np.column_stack([factor.residual for factor in self._factors])

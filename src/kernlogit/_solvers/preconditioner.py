@@ -20,8 +20,8 @@ _ENTRY_COST = 20
 _PASS_OVERHEAD = 1e7
 # More inner iterations than this in one Newton step call for a better preconditioner.
 _STRUGGLE = 8
-# The curvature that each class may lose, in units of the penalty's.
-_NEGLIGIBLE = 20
+# What one more class's factor costs to grow and move, counted as couplings in each row.
+_PIVOTING_COST = 4
 # About this many rows of each class, for each of its pivots, are enough to estimate the core.
 _MASSES_PER_PIVOT = 30
 
@@ -76,8 +76,9 @@ class Preconditioner(ABC):
         Iterations rise with the weighted residual per pivot. The core will be built from
         `curvature`, and `pass_cost` is in multiply-adds.
         """
-        active = np.count_nonzero(curvature.diagonal, axis=1)
+        active = np.count_nonzero(self._thinned(curvature).diagonal, axis=1)
         pairs, count = float(active @ active), len(self._factors)
+        pairs += _PIVOTING_COST * (count - 1) * len(active)
         per_column = _ENTRY_COST * curvature.masses.size
         pass_cost += _PASS_OVERHEAD
         for factor, weight in zip(self._factors, weights.T.copy(), strict=True):
@@ -92,25 +93,16 @@ class Preconditioner(ABC):
     def _thinned(self, curvature: Curvature) -> Curvature:
         """Round a softmax's small masses at random, to zero or up, keeping their expectation.
 
-        The core costs the square of the classes that a row couples, and far from the optimum
-        that is most of them.
+        The core costs the square of the classes that a row couples. Small is relative to the
+        two classes that a mass couples: however little curvature a class has, its intercept
+        has no penalty to stand in for it.
         """
         masses = curvature.masses
-        wanted = _MASSES_PER_PIVOT * np.array([max(32, factor.rank) for factor in self._factors])
-        if curvature.binary or len(masses) <= wanted.min():
+        if curvature.binary or not masses.size:
             return curvature
-        quantum = np.einsum("ij->j", curvature.diagonal) / wanted
-        thinned = np.maximum(masses, quantum) * (self._rng.random(masses.shape) * quantum < masses)
-        top = np.arange(len(masses)), masses.argmax(axis=1)
-        thinned[top] = masses[top]
-        return Curvature(thinned)
-
-
-def without_negligible(curvature: Curvature, points: Points, C: float) -> Curvature:
-    """Zero the smallest masses of a softmax, so that each row couples only a few classes."""
-    if curvature.binary or not len(points):
-        return curvature
-    sizes = curvature.masses * (C * points.diagonal[:, np.newaxis])
-    ordered = np.sort(sizes[sizes < 1], axis=None)
-    count = np.searchsorted(np.cumsum(ordered), _NEGLIGIBLE * sizes.shape[1])
-    return Curvature(curvature.masses * (sizes >= ordered[count - 1])) if count else curvature
+        wanted = _MASSES_PER_PIVOT * np.array([max(32, factor.rank) for factor in self._factors])
+        by_class, top = np.einsum("ij->j", curvature.diagonal) / wanted, masses.argmax(axis=1)
+        quanta = np.minimum(by_class, by_class[top, np.newaxis])
+        quanta[np.arange(len(top)), top] = 0
+        kept = self._rng.random(masses.shape) * quanta < masses
+        return Curvature(np.maximum(masses, quanta) * kept)

@@ -18,7 +18,7 @@ from .._problems.base import Point
 from .._problems.landmark import LandmarkProblem
 from .._types import Array, Matrix
 from .core import Core
-from .preconditioner import Preconditioner, without_negligible
+from .preconditioner import Preconditioner
 
 _ROWS_PER_PIVOT = 8
 _FEWEST_ROWS = 4000
@@ -97,7 +97,7 @@ class SampledInverse(Preconditioner):
         seed = int(self._rng.integers(2**63))
         rows, masses = problem.shards.total("sample", point.state.position, rate, seed)
         points = problem.basis.points.like(stack(rows)).astype(problem.dtype)
-        return points, without_negligible(Curvature(np.concatenate(masses)), points, problem.C)
+        return points, Curvature(np.concatenate(masses))
 
     def _solve(self, gradient: Array) -> Array:
         problem = self._problem

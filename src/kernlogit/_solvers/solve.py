@@ -114,7 +114,7 @@ class Solver:
                     f"gap {point.gap:.2g} is above tol * objective {self.tol * point.value:.2g}"
                 )
             warn(
-                f"the fit stopped after {len(solution.history)} iterations, as "
+                f"the fit stopped at iteration {len(solution.history)}, as "
                 f"{solution.stop.value}; {reached}. {self._remedy(solution)}",
                 ConvergenceWarning,
             )

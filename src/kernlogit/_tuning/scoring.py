@@ -97,7 +97,7 @@ class Folds(Scorer):
         if not self._folds:
             raise ValueError(
                 "no split has two classes to fit on and a held-out row of one of them; "
-                "tuning needs more distinct rows"
+                "tuning needs more distinct rows, or groups and splits that share classes"
             )
 
     def __call__(self, C: float) -> Score:
