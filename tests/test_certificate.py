@@ -141,10 +141,21 @@ def test_separable_data_under_a_singular_kernel_converges(seed):
 
 
 @pytest.mark.parametrize("n_landmarks", [None, 100])
-@pytest.mark.parametrize(("n_rows", "n_classes", "decay"), [(300, 30, 1), (300, 8, 0.7), (1500, 30, 0.7)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_classes", "decay"), [(300, 30, 1), (300, 8, 0.7), (1500, 30, 0.7)]
+)
 def test_many_small_well_separated_classes_take_few_steps(n_rows, n_classes, decay, n_landmarks):
     rng, shares = np.random.default_rng(1), decay ** np.arange(n_classes)
     y = rng.choice(n_classes, n_rows, p=shares / shares.sum())
     y[:n_classes] = np.arange(n_classes)
     X = 2 * rng.normal(size=(n_classes, 10))[y] + rng.normal(size=(n_rows, 10))
     assert kl.fit(X, y, n_landmarks=n_landmarks, max_iter=20).converged
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 100])
+@pytest.mark.parametrize("C", [1e4, 1e6])
+def test_a_weak_penalty_on_many_classes_in_few_dimensions(C, n_landmarks):
+    rng = np.random.default_rng(0)
+    y = rng.integers(12, size=1000)
+    X = 2 * rng.normal(size=(12, 3))[y] + rng.normal(size=(1000, 3))
+    assert kl.fit(X, y, C=C, n_landmarks=n_landmarks, max_iter=50).converged

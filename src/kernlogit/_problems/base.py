@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,6 +18,9 @@ from .._types import DOUBLE, EPSILON, SINGLE, Array
 _SINGLE_CONDITION = 3e7
 # Up to this many scores, K is factored in full and a Newton step is a dense solve.
 _SMALL = 256
+# C times the stiffness at the first stage, and the rise of C from stage to stage.
+_FIRST_STAGE = 2000
+_RISE = 6
 
 
 @dataclass
@@ -98,7 +102,21 @@ class Problem(ABC):
 
     def easier(self, solved_C: float | None) -> list[Problem]:
         """Problems of smaller C to take a step on first, given a start that solves `solved_C`."""
-        return []
+        # From far away, a Newton step sets c to about -C times the residuals, and whatever the
+        # preconditioner misses of K turns that into wild scores. So C rises by stages.
+        first = max(_FIRST_STAGE / max(self._stiffness(), 1e-100), (solved_C or 0) * _RISE)
+        if self.is_small or first > self.C / 2:
+            return []
+        count = min(12, math.ceil(math.log(self.C / first, _RISE)))
+        stages = []
+        for C in np.geomspace(first, self.C, count, endpoint=False):
+            stages.append(copy.copy(self))
+            stages[-1].C = float(C)
+        return stages
+
+    @abstractmethod
+    def _stiffness(self) -> float:
+        """How far the scores can be thrown by a step, for each unit of C."""
 
     @property
     @abstractmethod

@@ -6,7 +6,6 @@ Hessian product takes one pass over K, and a line search takes none.
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import dataclass
 
@@ -16,10 +15,6 @@ from .._losses import InterceptTerms, Loss, LossValue
 from .._operators.training import Gram
 from .._types import DOUBLE, EPSILON, SINGLE_ROUNDING, Array
 from .base import Point, Problem, intercept_allowance, solve_intercept
-
-# C times the weighted trace of K at the first stage, and the rise of C from stage to stage.
-_FIRST_STIFFNESS = 2000
-_RISE = 6
 
 
 @dataclass
@@ -40,19 +35,8 @@ class ExactProblem(Problem):
     def passes(self) -> int:
         return self.gram.passes - self._earlier_passes
 
-    def easier(self, solved_C: float | None) -> list[Problem]:
-        # From far away, a Newton step sets c to about -C times the residuals, and whatever the
-        # preconditioner misses of K turns that into wild scores. So C rises by stages.
-        stiffness = float(self.loss.weights @ self.gram.points.diagonal)
-        first = max(_FIRST_STIFFNESS / max(stiffness, 1e-100), (solved_C or 0) * _RISE)
-        if self.is_small or first > self.C / 2:
-            return []
-        count = min(12, math.ceil(math.log(self.C / first, _RISE)))
-        stages: list[Problem] = []
-        for C in np.geomspace(first, self.C, count, endpoint=False):
-            stages.append(copy.copy(self))
-            stages[-1].C = float(C)
-        return stages
+    def _stiffness(self) -> float:
+        return float(self.loss.weights @ self.gram.points.diagonal)
 
     def noise(self, point: Point) -> float:
         curvature = point.state.loss.curvature.diagonal

@@ -21,6 +21,7 @@ from .shard import Position, Shards, Sums
 
 # Hessian products on the leading landmarks get this many tries to finish the whole problem.
 _FINISHING_STEPS = 4
+_STIFFNESS_PER_LANDMARK = 0.15
 # Gaps, relative to J, that leaving landmarks out is taken to hide: most of them, or the last few.
 _COARSE_GAP, _LEADING_GAP = 0.3, 1e-3
 
@@ -49,11 +50,17 @@ class LandmarkProblem(Problem):
         self._scale = float(basis.points.diagonal.max())
         self._full = self._leading = Form(DOUBLE, len(basis.points))
         self._coarse: Form | None = None
-        self._passes = self._finishing_steps = 0
+        self._finishing_steps = 0
+        self._passes = [0]  # a list, so that the easier stages add to it
 
     @property
     def passes(self) -> int:
-        return self._passes
+        return self._passes[0]
+
+    def _stiffness(self) -> float:
+        # The landmarks themselves hold the scores in, however many rows there are.
+        mean_weight = self.class_totals.sum() / self.n_rows
+        return _STIFFNESS_PER_LANDMARK * self.size * mean_weight * self._scale
 
     @property
     def form(self) -> Form:
@@ -96,7 +103,7 @@ class LandmarkProblem(Problem):
         )
 
     def _point(self, x: Array, position: Position) -> Point:
-        self._passes += 1
+        self._passes[0] += 1
         sums = Sums(*self.shards.total("gradient", position))
         coordinates = x[: self.size]
         value = sums.loss + float(np.vdot(coordinates, coordinates)) / (2 * self.C)
@@ -126,7 +133,7 @@ class LandmarkProblem(Problem):
         return self._point(x, self._position(x, point.state.position.form))
 
     def hessian_times(self, point: Point, direction: Array) -> tuple[Array, Array]:
-        self._passes += 1
+        self._passes[0] += 1
         at = replace(point.state.position, stored=self.form)
         along = self._position(direction, self.form)
         change, by_intercept = self.shards.total("hessian_times", at, along)
@@ -150,7 +157,7 @@ class LandmarkProblem(Problem):
             return self.shards.total("intercept_terms", replace(position, intercept=intercept))
 
         if self.fit_intercept:
-            self._passes += 1
+            self._passes[0] += 1
             position = replace(position, intercept=solve_intercept(terms_at, position.intercept))
         point = self._point(self.join(x[: self.size], position.intercept), position)
         if self.C < math.inf:

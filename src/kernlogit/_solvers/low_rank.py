@@ -46,10 +46,11 @@ class LowRankInverse(Preconditioner):
         C, curvature = problem.C, point.state.loss.curvature
         self._seen = curvature.diagonal
         pass_cost = problem.size**2 * (4 + problem.n_scores) / 3
-        self._grow(C * curvature.diagonal, curvature, pass_cost)
+        points = problem.gram.points
+        self._grow(C * curvature.diagonal, self._thinned(curvature, points, C), pass_cost)
         residuals = np.column_stack([factor.residual for factor in self._factors])
         self._variances = _DIAGONAL_SHARE * C * residuals
-        self._curvature = self._thinned(curvature).damped(self._variances)
+        self._curvature = self._thinned(curvature, points, C).damped(self._variances)
         self._columns = [factor.columns(problem.fit_intercept) for factor in self._factors]
         self._core = Core(self._columns, self._curvature, C, problem.fit_intercept)
 

@@ -24,6 +24,8 @@ _PATIENCE = 3
 _ROUGH, _FINE = 0.2, 0.02
 # The line search accepts a slope this small against the first.
 _FLAT = 0.1
+# A stage of rising C takes more steps while its gap, relative to J, is above this.
+_CAUGHT_UP, _MAX_STAGE_STEPS = 10, 5
 # A change of J by this share of what the problem's shortcuts hide is not worth pursuing.
 _BENEATH_NOISE = 0.05
 
@@ -47,7 +49,11 @@ def newton(
     point = problem.at(x0.reshape(problem.shape))
     still = np.zeros(problem.shape)
     for stage in problem.easier(solved_C):
-        point = _iterate(stage, stage.moved(point, still, still), preconditioner, _ROUGH)
+        point = stage.moved(point, still, still)
+        for _ in range(_MAX_STAGE_STEPS):
+            point = _iterate(stage, point, preconditioner, _ROUGH)
+            if preconditioner.estimate_gap(stage, point) < _CAUGHT_UP * point.value:
+                break
         point = problem.moved(point, still, still)
         if monitor.record(point.value, preconditioner.estimate_gap(problem, point)):
             return OptimizeResult(point=problem.certify(point.x), stop=monitor.stop)

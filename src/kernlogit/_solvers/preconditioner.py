@@ -24,6 +24,8 @@ _STRUGGLE = 8
 _PIVOTING_COST = 4
 # About this many rows of each class, for each of its pivots, are enough to estimate the core.
 _MASSES_PER_PIVOT = 30
+# The most that thinning may round a mass up to, in units of the penalty's curvature.
+_QUANTUM = 3
 
 
 class Preconditioner(ABC):
@@ -76,7 +78,7 @@ class Preconditioner(ABC):
         Iterations rise with the weighted residual per pivot. The core will be built from
         `curvature`, and `pass_cost` is in multiply-adds.
         """
-        active = np.count_nonzero(self._thinned(curvature).diagonal, axis=1)
+        active = np.count_nonzero(curvature.diagonal, axis=1)
         pairs, count = float(active @ active), len(self._factors)
         pairs += _PIVOTING_COST * (count - 1) * len(active)
         per_column = _ENTRY_COST * curvature.masses.size
@@ -90,12 +92,12 @@ class Preconditioner(ABC):
                 if not factor.add_random(weight, min(128, max(16, rank // 3)), self._rng):
                     break
 
-    def _thinned(self, curvature: Curvature) -> Curvature:
+    def _thinned(self, curvature: Curvature, points: Points, C: float) -> Curvature:
         """Round a softmax's small masses at random, to zero or up, keeping their expectation.
 
-        The core costs the square of the classes that a row couples. Small is relative to the
-        two classes that a mass couples: however little curvature a class has, its intercept
-        has no penalty to stand in for it.
+        The core costs the square of the classes that a row couples. A mass is small only if it
+        is so against the penalty, which is all that holds a score far from the other rows, and
+        against the curvature of both its classes, which is all that holds their intercepts.
         """
         masses = curvature.masses
         if curvature.binary or not masses.size:
@@ -103,6 +105,7 @@ class Preconditioner(ABC):
         wanted = _MASSES_PER_PIVOT * np.array([max(32, factor.rank) for factor in self._factors])
         by_class, top = np.einsum("ij->j", curvature.diagonal) / wanted, masses.argmax(axis=1)
         quanta = np.minimum(by_class, by_class[top, np.newaxis])
+        np.minimum(quanta, _QUANTUM / (C * points.diagonal[:, np.newaxis] + 1e-100), out=quanta)
         quanta[np.arange(len(top)), top] = 0
         kept = self._rng.random(masses.shape) * quanta < masses
         return Curvature(np.maximum(masses, quanta) * kept)

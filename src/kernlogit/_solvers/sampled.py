@@ -22,6 +22,7 @@ from .preconditioner import Preconditioner
 
 _ROWS_PER_PIVOT = 8
 _FEWEST_ROWS = 4000
+_NEARLY_ALL = 0.6
 _FREE_ENTRIES = 2**22
 # Multiply-adds on the sample for each entry of K(X, Z): the cost of a few passes.
 _CHEAP_SAMPLE = 60
@@ -49,6 +50,11 @@ class SampledInverse(Preconditioner):
         if width:
             pass_cost = _RESIDUAL_PRICE * problem.n_rows * width * (1 + 4 / problem.n_scores)
             self._grow(problem.C * weights, curvature, pass_cost)
+            if (
+                sum(factor.rank for factor in self._factors)
+                > _NEARLY_ALL * width * weights.shape[1]
+            ):
+                self._share_whole(width)
         if (wanted := self._rows_wanted(problem, width)) > 1.2 * count:
             rows, curvature = self._sample(problem, point, wanted)
         left_over = [
@@ -61,16 +67,20 @@ class SampledInverse(Preconditioner):
             _features(rows, factor, triangle)[:, int(not problem.fit_intercept) :]
             for factor, triangle in zip(self._factors, self._triangles, strict=True)
         ]
-        self._core = Core(features, self._thinned(curvature), problem.C, problem.fit_intercept)
+        self._core = Core(features, curvature, problem.C, problem.fit_intercept)
 
     def _start(self, problem: LandmarkProblem, width: int) -> None:
         if len(self._factors) == problem.n_scores and len(self._factors[0].points) == width:
             return
         points = problem.basis.points[slice(0, width)]
         self._new_factors(points, problem.n_scores, _most_rows(problem, width) + width)
-        whole_is_cheap = _cheap_rows(problem, width, width * problem.n_scores) > _FEWEST_ROWS / 2
-        if whole_is_cheap and self._factors[0].capacity == width:
-            self._factors = [self._factors[0].complete()] * problem.n_scores
+        if _cheap_rows(problem, width, width * problem.n_scores) > _FEWEST_ROWS / 2:
+            self._share_whole(width)
+
+    def _share_whole(self, width: int) -> None:
+        """Give every class all the landmarks, if they fit. Then classes can move together."""
+        if self._factors[0].capacity == width:
+            self._factors = [self._factors[0].complete()] * len(self._factors)
 
     def _rows_wanted(self, problem: LandmarkProblem, width: int) -> int:
         rank = sum(factor.rank for factor in self._factors)
@@ -97,7 +107,7 @@ class SampledInverse(Preconditioner):
         seed = int(self._rng.integers(2**63))
         rows, masses = problem.shards.total("sample", point.state.position, rate, seed)
         points = problem.basis.points.like(stack(rows)).astype(problem.dtype)
-        return points, Curvature(np.concatenate(masses))
+        return points, self._thinned(Curvature(np.concatenate(masses)), points, problem.C)
 
     def _solve(self, gradient: Array) -> Array:
         problem = self._problem
