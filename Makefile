@@ -24,8 +24,9 @@ lint: $(VENV)/tools
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxi,$(NATIVE))
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest kernlogit._native --mypy-config-file pyproject.toml \
-		--allowlist .ci/stubtest-allowlist.txt --ignore-unused-allowlist
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist.txt \
+		$(addprefix kernlogit._native.,baseline_f32 baseline_f64 cpu dense sparse)
 	$(BIN)/lint-imports
 
 # Choose rows with, for example, make bench ROWS="G1 or F1".

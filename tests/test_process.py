@@ -174,6 +174,16 @@ def test_import_loads_no_extra_and_missing_ones_give_a_hint(run_python):
     assert all(f'".[{extra}]"' in printed for extra in ("sklearn", "plot", "dask"))
 
 
+def test_importing_every_submodule_is_safe_on_this_cpu(run_python):
+    code = """
+        import contextlib, importlib, pkgutil, kernlogit._native as native
+        for module in pkgutil.iter_modules(native.__path__, "kernlogit._native."):
+            with contextlib.suppress(ImportError):
+                print(importlib.import_module(module.name).__name__)
+    """
+    assert f"{kl.build_info()['isa']}_f64" in run_python(code)
+
+
 def test_an_unknown_instruction_set_is_refused(run_python):
     with pytest.raises(AssertionError, match="KERNLOGIT_ISA is 'mmx'"):
         run_python("import kernlogit", KERNLOGIT_ISA="mmx")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -15,6 +16,10 @@ AVAILABLE = [name for name in cpu.instruction_sets() if find_spec(f"{__name__}.{
 ISA = os.environ.get("KERNLOGIT_ISA") or AVAILABLE[-1]
 if ISA not in AVAILABLE:
     raise ImportError(f"KERNLOGIT_ISA is {ISA!r}, but this CPU and build offer only {AVAILABLE}")
+
+# Tools that import every submodule must get an ImportError, not an illegal instruction.
+for _isa in {"avx2", "avx512"} - set(AVAILABLE):
+    sys.modules.update(dict.fromkeys([f"{__name__}.{_isa}_f32", f"{__name__}.{_isa}_f64"]))  # type: ignore[arg-type]
 
 if TYPE_CHECKING:
     from . import baseline_f32 as f32
