@@ -131,6 +131,9 @@ def matrix(values: Any, name: str, *, allow_empty: bool = False) -> Matrix:
 
 def vector(values: Any, name: str, length: int) -> Array:
     """A contiguous float64 vector of the given length. Its values are not checked."""
+    clean = type(values) is np.ndarray and values.dtype is DOUBLE and values.flags.carray
+    if clean and values.shape == (length,):
+        return values  # the hot calls feel every microsecond
     array = real_array(values, name)
     if array.shape != (length,):
         raise ValueError(f"{name} must have shape ({length},), got {array.shape}")

@@ -139,11 +139,12 @@ cdef void add_chunks(
             out[i] += parts[chunk * stride + i]
 
 
-cdef double* allocate_zeros(Py_ssize_t size) except NULL:
-    cdef double* values = <double*>malloc(size * sizeof(double))
-    if values == NULL:
+cdef double* allocate_zeros(Py_ssize_t size, void** to_free) except NULL:
+    """Zeros that start on a cache line: a vector store that straddles two is slow."""
+    to_free[0] = malloc(size * sizeof(double) + 64)
+    if to_free[0] == NULL:
         raise MemoryError
-    return <double*>memset(values, 0, size * sizeof(double))
+    return <double*>memset(<void*>round_up(<Py_ssize_t>to_free[0], 64), 0, size * sizeof(double))
 
 
 def loss_and_grad(
@@ -162,14 +163,15 @@ def loss_and_grad(
     for i in range(n):
         if not 0 <= targets[i] <= 1 or (row_weights != NULL and row_weights[i] < 0):
             return NAN
-    cdef double* parts = allocate_zeros(n_chunks * stride)
+    cdef void* memory
+    cdef double* parts = allocate_zeros(n_chunks * stride, &memory)
     for chunk in prange(n_chunks, nogil=True, schedule="dynamic", num_threads=n_threads):
         totals[chunk] = logistic_chunk(
             &gram[0, 0], n, chunk * step, min(n, (chunk + 1) * step), &coef[0], &targets[0],
             row_weights, penalty, parts + chunk * stride,
         )
     add_chunks(parts, n_chunks, stride, gradient)
-    free(parts)
+    free(memory)
     for chunk in range(n_chunks):
         total += totals[chunk]
     return total
@@ -195,7 +197,8 @@ def vecmat(const entry[:, :] matrix, const double[::1] vector, double[::1] out, 
     cdef Py_ssize_t step = chunk_rows(n)
     cdef Py_ssize_t n_chunks = ceil_div(n, step)
     cdef Py_ssize_t width = round_up(matrix.shape[1], 16)
-    cdef double* parts = allocate_zeros(n_chunks * width)
+    cdef void* memory
+    cdef double* parts = allocate_zeros(n_chunks * width, &memory)
     cdef Py_ssize_t chunk, group, row
     for chunk in prange(n_chunks, nogil=True, schedule="static", num_threads=n_threads):
         for group in range(ceil_div(min(step, n - chunk * step), SWEEP_ROWS)):
@@ -205,4 +208,4 @@ def vecmat(const entry[:, :] matrix, const double[::1] vector, double[::1] out, 
                 0, NULL, NULL, row, &vector[row], parts + chunk * width,
             )
     add_chunks(parts, n_chunks, width, out)
-    free(parts)
+    free(memory)
