@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 import kernlogit as kl
+from kernlogit._fitting import workspace
 
 from .data import generated, normal, task
 from .peers import OURS, ours
@@ -41,27 +42,34 @@ def watching_memory(notes):
     notes["memory"] = max(sizes) - sizes[0]
 
 
-def fit_watched(race, notes, row, contender, fit, max_memory=MAX_MEMORY):
+def fit_watched(race, notes, row, contender, fit):
     with watching_memory(notes):
         model = race(row, contender, fit, once=True)
     notes["passes"] = model.result.passes
     assert model.converged
-    assert notes["memory"] < max_memory + 200e6
+    assert notes["memory"] < MAX_MEMORY + 200e6
     return model
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """A max_memory that stores nothing. Alone it would starve the preconditioner as well."""
+    monkeypatch.setattr(workspace, "_LEAST_PRECONDITIONER_BYTES", MAX_MEMORY // 3)
+    return 0
 
 
 def test_S1(race, notes, sized):
     fit_watched(race, notes, "S1", OURS, ours(generated(sized(50_000), 10), 10))
 
 
-@pytest.mark.parametrize(
-    ("contender", "n_rows", "max_memory"),
-    [(OURS, 1_000_000, MAX_MEMORY), ("100,000 rows, streamed", 100_000, 0)],
-)
-def test_S2(race, notes, sized, contender, n_rows, max_memory):
-    data = generated(sized(n_rows), 16)
-    fit = ours(data, 10, n_landmarks=sized(2000), max_memory=max_memory)
-    fit_watched(race, notes, "S2", contender, fit)
+def test_S2(race, notes, sized):
+    fit = ours(generated(sized(1_000_000), 16), 10, n_landmarks=sized(2000))
+    fit_watched(race, notes, "S2", OURS, fit)
+
+
+def test_S2_baseline(race, notes, sized, streamed):
+    fit = ours(generated(sized(100_000), 16), 10, n_landmarks=sized(2000), max_memory=streamed)
+    fit_watched(race, notes, "S2", "100,000 rows, streamed", fit)
 
 
 def test_S3(race, notes, sized):
@@ -91,18 +99,17 @@ def test_sparse(race, notes, sized):
         ("Dask overhead", OURS, 800, 50),
     ],
 )
-def test_dask(race, notes, sized, row, contender, n_rows, n_landmarks):
+def test_dask(race, notes, sized, streamed, row, contender, n_rows, n_landmarks):
     data, chunks = generated(sized(n_rows), 16), 8
     options = {"kernel": kl.RBF(data.gamma), "landmarks": data.X[: sized(n_landmarks)]}
-    options["max_memory"] = 0
+    options["max_memory"] = streamed
     if contender == OURS:
         layout = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
         with LocalCluster(host="127.0.0.1", **layout) as cluster, Client(cluster) as client:
             rows = -(-len(data.X) // chunks)
             X, y = wait_for(client, [da.from_array(a, rows) for a in (data.X, data.y)])
-            kl.dask.fit(
-                X[:: rows // 10], y[:: rows // 10], n_landmarks=5
-            )  # the workers import the library
+            # The workers import the library before the timing starts.
+            kl.dask.fit(X[:: rows // 10], y[:: rows // 10], n_landmarks=5)
             sent = psutil.net_io_counters().bytes_sent
             model = race(row, contender, lambda: kl.dask.fit(X, y, **options), once=True)
             notes["traffic"] = psutil.net_io_counters().bytes_sent - sent

@@ -86,3 +86,10 @@ def test_a_memory_mapped_float32_file(tmp_path):
 def test_large_public_sets_converge_on_defaults(name, n_rows):
     X, y, _, _ = split(public(name), n_rows)
     assert kl.fit(X, y, n_landmarks=2000).converged
+
+
+def test_the_least_memory_still_buys_a_useful_preconditioner():
+    X, y = blobs(30_000, n_features=16)
+    lean, ample = kl.fit(X, y, n_landmarks=1500, max_memory=0), kl.fit(X, y, n_landmarks=1500)
+    assert lean.converged and ample.converged
+    assert lean.result.passes <= 3 * ample.result.passes

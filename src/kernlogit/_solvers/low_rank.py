@@ -26,7 +26,7 @@ class LowRankInverse(Preconditioner):
             return
         self._problem = None
         self._columns: list[Array] = []
-        self._new_factors(points, problem.n_scores, problem.size)
+        self._new_factors(points, problem.n_scores, lambda rank: _bytes(problem, rank))
         if problem.is_small:
             self._factors = [self._factors[0].complete()] * problem.n_scores
 
@@ -78,3 +78,9 @@ class LowRankInverse(Preconditioner):
             square += np.square(_linalg.vecmat(g, factor.columns())).sum()
             square += factor.residual @ np.square(g)
         return problem.C / 2 * float(square)
+
+
+def _bytes(problem: ExactProblem, rank: int) -> int:
+    """The core and the factors, with room to move one of them as it grows."""
+    count = problem.n_scores
+    return problem.dtype.itemsize * ((count * rank) ** 2 + (count + 1) * rank * problem.size)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
+from bisect import bisect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -65,12 +66,10 @@ class Preconditioner(ABC):
     @abstractmethod
     def _solve(self, gradient: Array) -> Array: ...
 
-    def _new_factors(self, points: Points, n_scores: int, n_rows: int) -> None:
-        """Empty factors that, with `n_rows` rows of features and the core, fit the memory."""
-        rows = n_rows * (1 + 1 / n_scores)  # one factor at a time is moved as it grows
-        entries = self._memory / points.dtype.itemsize
-        capacity = max(1, int((math.sqrt(rows**2 + 4 * entries) - rows) / 2 / n_scores))
-        self._factors = [Factor(points, capacity) for _ in range(n_scores)]
+    def _new_factors(self, points: Points, n_scores: int, size: Callable[[int], float]) -> None:
+        """Empty factors that fit the memory, given the bytes that all take at any rank."""
+        capacity = bisect(range(1, len(points) + 1), self._memory, key=size)
+        self._factors = [Factor(points, max(1, capacity)) for _ in range(n_scores)]
 
     def _grow(self, weights: Array, curvature: Curvature, pass_cost: float) -> None:
         """Add pivots for as long as they save more in passes than they cost in the core.

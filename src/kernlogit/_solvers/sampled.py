@@ -55,7 +55,8 @@ class SampledInverse(Preconditioner):
                 > _NEARLY_ALL * width * weights.shape[1]
             ):
                 self._share_whole(width)
-        if (wanted := self._rows_wanted(problem, width)) > 1.2 * count:
+        wanted = self._rows_wanted(problem, width)
+        if wanted > 1.2 * count or count > self._rows_allowed(problem, width):
             rows, curvature = self._sample(problem, point, wanted)
         left_over = [
             own @ factor.residual / max(factor.rank, 1)
@@ -72,8 +73,12 @@ class SampledInverse(Preconditioner):
     def _start(self, problem: LandmarkProblem, width: int) -> None:
         if len(self._factors) == problem.n_scores and len(self._factors[0].points) == width:
             return
-        points = problem.basis.points[slice(0, width)]
-        self._new_factors(points, problem.n_scores, _most_rows(problem, width) + width)
+
+        def size(rank: int) -> int:
+            n_rows = max(_FEWEST_ROWS, _ROWS_PER_PIVOT * rank * problem.n_scores)
+            return _bytes(problem, width, rank, min(n_rows, _most_rows(problem, width)))
+
+        self._new_factors(problem.basis.points[slice(0, width)], problem.n_scores, size)
         if _cheap_rows(problem, width, width * problem.n_scores) > _FEWEST_ROWS / 2:
             self._share_whole(width)
 
@@ -86,7 +91,14 @@ class SampledInverse(Preconditioner):
         rank = sum(factor.rank for factor in self._factors)
         # Rare rows decide the flattest directions, so more are taken while they are cheap.
         count = max(_ROWS_PER_PIVOT * rank, _cheap_rows(problem, width, rank or width))
-        return min(_most_rows(problem, width), max(_FEWEST_ROWS, int(count * self._effort**0.5)))
+        count = max(_FEWEST_ROWS, int(count * self._effort**0.5))
+        return min(count, self._rows_allowed(problem, width))
+
+    def _rows_allowed(self, problem: LandmarkProblem, width: int) -> int:
+        rank = sum(factor.rank for factor in self._factors)
+        spare = self._memory - _bytes(problem, width, -(-rank // problem.n_scores), 0)
+        fitting = spare / problem.dtype.itemsize / max(1, rank)
+        return min(_most_rows(problem, width), max(_FEWEST_ROWS, int(fitting)))
 
     def _landmark_weights(self, problem: LandmarkProblem, point: Point) -> Array:
         """Each class's curvature, shared among the landmarks by their own curvature."""
@@ -140,6 +152,12 @@ class SampledInverse(Preconditioner):
 def _most_rows(problem: LandmarkProblem, width: int) -> int:
     free = _FREE_ENTRIES // (width * problem.n_scores + 2 * problem.basis.points.cost)
     return min(problem.n_rows, max(_FEWEST_ROWS, 2 * _ROWS_PER_PIVOT * width, free))
+
+
+def _bytes(problem: LandmarkProblem, width: int, rank: int, n_rows: int) -> int:
+    """Each class's float64 factor and triangle, with room to move one; the core; the sample."""
+    total = rank * problem.n_scores
+    return 8 * (total + rank) * (width + rank) + problem.dtype.itemsize * total * (total + n_rows)
 
 
 def _cheap_rows(problem: LandmarkProblem, width: int, rank: int) -> float:
