@@ -91,5 +91,6 @@ def test_large_public_sets_converge_on_defaults(name, n_rows):
 def test_the_least_memory_still_buys_a_useful_preconditioner():
     X, y = blobs(30_000, n_features=16)
     lean, ample = kl.fit(X, y, n_landmarks=1500, max_memory=0), kl.fit(X, y, n_landmarks=1500)
-    assert lean.converged and ample.converged
+    assert lean.converged
+    assert ample.converged
     assert lean.result.passes <= 3 * ample.result.passes
