@@ -1,6 +1,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
+from kernlogit._fitting.placement import balance
 
 from .data import blobs
 
@@ -16,14 +18,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 UNEVEN = (1, 0, 700, 99, 0, 2200)
 
 
-@pytest.fixture(scope="module")
-def cluster():
+def two_workers():
     options = {
         "host": "127.0.0.1",
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    return LocalCluster(n_workers=2, threads_per_worker=1, **options)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with two_workers() as cluster:
         yield cluster
 
 
@@ -71,6 +77,31 @@ def test_soft_labels_unknown_sizes_and_many_chunks():
     model = kl.dask.fit(da.from_array(X, 100)[mask], da.from_array(Y, 100)[mask], **options)
     assert model.classes.tolist() == list("zyx")
     assert model.objective == pytest.approx(kl.fit(X[keep], Y[keep], **options).objective)
+
+
+def test_chunks_move_only_to_even_the_load():
+    pair = {"a": 1, "b": 1}
+    assert balance([5] * 4, ["b", "a", "a", "b"], pair) == list("baab")
+    assert balance([5] * 4, ["a", "a", "a", "b"], pair) == list("aabb")
+    assert balance([5] * 3, ["b", "b", "a"], pair) == list("bba")
+    assert balance([1, 1, 2], ["a"] * 3, pair) == list("bba")
+    assert balance([5] * 4, [["gone"], [], "a", "a"], {"a": 1, "b": 3}) == list("bbab")
+
+
+def test_rows_on_one_worker_are_shared_out():
+    counts = []
+
+    def count_shards(state):
+        held = client.has_what().values()
+        counts[:] = [sum("_make_shard" in str(key) for key in keys) for keys in held]
+
+    # Stealing would move tasks at moments of its own choosing.
+    calm = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with calm, two_workers() as cluster, Client(cluster) as client:
+        arrays = [da.from_array(array, 100) for array in blobs(800)]
+        X, y = client.persist(arrays, workers=[min(client.nthreads())])
+        kl.dask.fit(X, y, n_landmarks=20, callback=count_shards)
+    assert counts == [4, 4]
 
 
 def test_a_worker_dies_in_the_middle(client):

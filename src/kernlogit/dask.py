@@ -13,6 +13,7 @@ from . import _checks, _extras, _labels, _threads
 from ._fitting import landmarks as choosing
 from ._fitting.data import Dataset, Moments
 from ._fitting.fit import Template, owned
+from ._fitting.placement import balance
 from ._fitting.workspace import divide
 from ._kernels.base import Kernel, require_kernel
 from ._kernels.distance import RBF
@@ -31,6 +32,7 @@ from ._types import DEFAULT_MEMORY, Array
 with _extras.needs("dask", "Dask"):
     import dask
     import dask.array as da
+    from distributed import futures_of
 
 __all__ = ["fit"]
 
@@ -77,7 +79,8 @@ def fit(
     local_memory = choosing.memory_limit(memory)
     count, landmarks = choosing.read(n_landmarks, landmarks, X.shape, None, local_memory)
 
-    chunks, classes = _read_chunks(X, y, sample_weight, classes)
+    sizes = tuple(size for size in X.chunks[0] if size)
+    chunks, classes = _read_chunks(X, y, sample_weight, classes, sizes)
     surveys = [dask.delayed(_Survey.of)(c, count or 0, [seed, i]) for i, c in enumerate(chunks)]
     survey = _combined(surveys, partial(_Survey.merge, count=count or 0))
     present = _labels.present_classes(classes, survey.totals)
@@ -88,7 +91,7 @@ def fit(
         require_definite(kernel, centers)
         basis = Basis(Points.of(kernel, centers), chosen=not count)
         for_store = divide(memory, choosing.basis_bytes(centers.shape[0]))[1]
-        shards = _DaskShards(chunks, basis.points, present, for_store / X.shape[0], n_threads)
+        shards = _DaskShards(chunks, sizes, basis.points, present, for_store, n_threads)
         problem = LandmarkProblem(
             basis, shards, X.shape[0], for_store, survey.totals[present], C, fit_intercept
         )
@@ -114,9 +117,10 @@ def _row_chunks(values: Any, name: str, rows: tuple[int, ...]) -> list[Any]:
     return list(values.rechunk((rows, *values.shape[1:])).to_delayed().ravel())
 
 
-def _read_chunks(X: Any, y: Any, sample_weight: Any, classes: Any) -> tuple[list[Any], Array]:
+def _read_chunks(
+    X: Any, y: Any, sample_weight: Any, classes: Any, rows: tuple[int, ...]
+) -> tuple[list[Any], Array]:
     """A lazy Dataset for each chunk of rows, all with the same classes."""
-    rows = tuple(size for size in X.chunks[0] if size)
     labels = dask.persist(*_row_chunks(y, "y", rows))
     weights = [None] * len(rows)
     if sample_weight is not None:
@@ -165,16 +169,35 @@ class _DaskShards:
     """A shard for each chunk. Dask rebuilds a lost one from the graph that made it."""
 
     def __init__(
-        self, chunks: list[Any], points: Points, present: Array, row_memory: float, n_threads: int
+        self,
+        chunks: list[Any],
+        sizes: tuple[int, ...],
+        points: Points,
+        present: Array,
+        memory: float,
+        n_threads: int,
     ) -> None:
-        shared = _whole((points.like(points.X), present, row_memory))
-        shards = [dask.delayed(_make_shard)(c, i, shared) for i, c in enumerate(chunks)]
+        shared, shards = _whole((points.like(points.X), present, memory / sum(sizes))), []
+        for index, place in enumerate(_places(chunks, sizes)):
+            with dask.annotate(**place):
+                shards.append(dask.delayed(_make_shard)(chunks[index], index, shared))
         self._shards = dask.persist(*shards)
         self._n_threads = n_threads
 
     def total(self, method: str, *arguments: Any) -> tuple[Any, ...]:
         call = dask.delayed(partial(_call, method, arguments, self._n_threads), traverse=False)
         return _combined([call(shard) for shard in self._shards], add)
+
+
+def _places(chunks: list[Any], sizes: tuple[int, ...]) -> list[dict[str, Any]]:
+    """Where each shard should live. Dask sees only how quick they are to make, and bunches them."""
+    futures = futures_of(chunks)
+    threads = futures[0].client.nthreads() if futures else None
+    if not threads:
+        return [{}] * len(chunks)
+    holders = futures[0].client.who_has(futures)
+    homes = balance(sizes, [holders.get(chunk.key, ()) for chunk in chunks], threads)
+    return [{"workers": [home], "allow_other_workers": True} for home in homes]
 
 
 def _make_shard(data: Dataset, index: int, shared: tuple[Points, Array, float]) -> Shard:
