@@ -98,10 +98,10 @@ def test_rows_on_one_worker_are_shared_out():
     # Stealing would move tasks at moments of its own choosing.
     calm = dask.config.set({"distributed.scheduler.work-stealing": False})
     with calm, two_workers() as cluster, Client(cluster) as client:
-        arrays = [da.from_array(array, 100) for array in blobs(800)]
+        arrays = [da.from_array(array, {0: (600, *[100] * 6)}) for array in blobs(1200)]
         X, y = client.persist(arrays, workers=[min(client.nthreads())])
         kl.dask.fit(X, y, n_landmarks=20, callback=count_shards)
-    assert counts == [4, 4]
+    assert sorted(counts) == [1, 6]
 
 
 def test_a_worker_dies_in_the_middle(client):
