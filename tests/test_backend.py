@@ -100,3 +100,10 @@ def test_more_than_two_billion_entries(n_features):
     last[-1] = 1
     value, _ = kl.loss_and_grad(last, K, np.zeros(len(A)))
     assert value == pytest.approx(np.logaddexp(0, K[-1].astype(float)).sum())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [80, 256, 333])
+def test_a_mirrored_triangle_equals_both_halves_evaluated(n_rows, dtype):
+    X = np.random.default_rng(0).standard_normal((n_rows, 20), dtype)
+    assert_array_equal(kl.gram(kl.RBF(0.05), X), kl.gram(kl.RBF(0.05), X, X.copy()))

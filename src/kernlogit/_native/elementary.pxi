@@ -2,7 +2,7 @@
 
 cdef enum:
     # One exp is a long chain of dependent steps, so this many are worked side by side.
-    ABREAST = 4
+    ABREAST = 8
 
 
 cdef inline void horner_step(vec* p, const vec* r, int count, double coefficient) noexcept nogil:

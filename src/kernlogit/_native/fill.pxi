@@ -6,6 +6,30 @@ cdef struct Target:
     Py_ssize_t stride
 
 
+cdef inline void zip_halves(vec* square) noexcept nogil:
+    cdef vec before[LANES]
+    cdef int i
+    for i in range(LANES):
+        before[i] = square[i]
+    for i in range(LANES):
+        square[i] = vzip(before[i // 2], before[(i + LANES) // 2], i % 2 * LANES // 2)
+
+
+cdef inline void write_transposed(const vec* values, real* out, Py_ssize_t stride) noexcept nogil:
+    """Write a whole strip, turning it in the registers a square at a time."""
+    cdef vec square[LANES]
+    cdef int across, down, i
+    for across in range(VECS):
+        for down in range(STRIP_ROWS // LANES):
+            for i in range(LANES):
+                square[i] = values[(down * LANES + i) * VECS + across]
+            for i in range(4):  # one round for each doubling of the lanes
+                if 2 << i <= LANES:
+                    zip_halves(square)
+            for i in range(LANES):
+                store(out + (across * LANES + i) * stride + down * LANES, square[i])
+
+
 cdef inline void write_strip(
     const vec* values, Target target, Py_ssize_t row, Py_ssize_t column,
     Py_ssize_t height, Py_ssize_t width,
@@ -27,11 +51,15 @@ cdef inline void write_strip(
                 store(out + i * target.stride + j * LANES, values[i * VECS + j])
         else:
             memcpy(out + i * target.stride, entries + i * PANEL, width * sizeof(real))
-    if target.mirror != NULL:
+    if target.mirror == NULL:
+        return
+    mirror = target.mirror + column * target.stride + row
+    if width == PANEL and height == STRIP_ROWS:
+        write_transposed(values, mirror, target.stride)
+    else:
         for j in range(width):
-            mirror = target.mirror + (column + j) * target.stride + row
             for i in range(height):
-                mirror[i] = entries[i * PANEL + j]
+                mirror[j * target.stride + i] = entries[i * PANEL + j]
 
 
 cdef inline void prefetch_block(

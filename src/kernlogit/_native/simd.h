@@ -100,6 +100,21 @@ KL_INLINE kl_vec kl_from_exponent(kl_vec v, kl_vec onto) {
     return kl_as_vec(kl_as_bits(v) >> KL_MANTISSA | kl_as_bits(onto));
 }
 
+/* a[first], b[first], a[first + 1], b[first + 1] and so on, for a constant `first`. */
+KL_INLINE kl_vec kl_zip(kl_vec a, kl_vec b, int first) {
+#if defined(KL_BYTES) && !defined(__clang__)
+    kl_bits order = {0};
+    for (int i = 0; i < KL_LANES; i++) order[i] = first + i / 2 + i % 2 * KL_LANES;
+    return __builtin_shuffle(a, b, order); /* GCC does not find this in the plain form */
+#else
+    kl_real both[2][KL_LANES], zipped[KL_LANES];
+    kl_store(both[0], a);
+    kl_store(both[1], b);
+    for (int i = 0; i < KL_LANES; i++) zipped[i] = both[i % 2][first + i / 2];
+    return kl_load(zipped);
+#endif
+}
+
 KL_INLINE kl_real kl_sum(kl_vec v) {
 #if KL_BYTES == 64
     return KL_X86(reduce_add)(v);

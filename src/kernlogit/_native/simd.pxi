@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
     vec if_less "kl_if_less" (vec a, vec b, vec yes, vec no)
     vec to_exponent "kl_to_exponent" (vec value)
     vec from_exponent "kl_from_exponent" (vec value, vec onto)
+    vec vzip "kl_zip" (vec a, vec b, int first)
     real lane_sum "kl_sum" (vec value)
     real by_precision "KL_BY_PRECISION" (double single, double dbl)
 

@@ -18,7 +18,7 @@ TILE = _native.f64.TILE_SIZE
 # Multiply-adds in one native call: well under a second on one slow thread.
 _BLOCK_WORK = 6e9
 # Up to this cost, evaluating an entry again is cheaper than writing it transposed.
-_CHEAP = 40
+_CHEAP = 24
 # A fill's multiply-adds are this much quicker than a product's, which wait for memory.
 _FILL_SPEEDUP = 3
 

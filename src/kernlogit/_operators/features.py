@@ -83,7 +83,8 @@ class Features:
 class DenseFeatures(Features):
     @property
     def cost(self) -> int:
-        return 16 + self.values.shape[1] * (8 if self.term.metric == "chi_squared" else 1)
+        profile = 8 if self.term.profile in ("identity", "power") else 16
+        return profile + self.values.shape[1] * (8 if self.term.metric == "chi_squared" else 1)
 
     @cached_property
     def norms(self) -> Array:
