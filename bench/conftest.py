@@ -2,6 +2,7 @@
 
 import os
 import time
+import timeit
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -9,6 +10,8 @@ from threadpoolctl import threadpool_info
 import kernlogit as kl
 
 SECONDS_PER_BENCHMARK = 3
+# Each round's time is stored, so very short work is repeated within a round.
+MOST_ROUNDS = 5000
 # Idle threads spin for a while, and would take a core from the next contender.
 SETTLING_SECONDS = 0.3
 
@@ -52,20 +55,21 @@ def notes(benchmark):
 def race(benchmark, notes, tiny):
     """Times one contender in one row, and returns its answer.
 
-    After a call to warm up, it is repeated for a few seconds. Work that takes many seconds
+    After warming up, it is repeated for a few seconds. Work that takes many seconds
     passes `once`, and is timed on its first call.
     """
 
     def run(row, contender, work, *, once=False):
         benchmark.group = row
         notes["contender"] = contender
-        rounds = 1
+        rounds = iterations = 1
         if not tiny:
             time.sleep(SETTLING_SECONDS)
         if not (once or tiny):
-            start = time.perf_counter()
-            work()
-            rounds = min(5000, max(3, int(SECONDS_PER_BENCHMARK / (time.perf_counter() - start))))
-        return benchmark.pedantic(work, rounds=rounds)
+            warm_calls, warm_seconds = timeit.Timer(work).autorange()
+            calls = max(3, int(SECONDS_PER_BENCHMARK * warm_calls / warm_seconds))
+            rounds = min(calls, MOST_ROUNDS)
+            iterations = calls // rounds
+        return benchmark.pedantic(work, rounds=rounds, iterations=iterations)
 
     return run
