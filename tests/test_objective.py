@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import kernlogit as kl
+from kernlogit._losses import Curvature
 from kernlogit._solvers.span import run_in_span
 
 from . import reference
@@ -137,3 +138,12 @@ def test_bfgs_goes_on_when_its_span_is_full():
     run_in_span(run, lambda x: (x @ (scales * x) / 2, scales * x), np.ones(50), path.append, 6)
     assert len(path) > 6
     assert np.abs(path[-1]).max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    "masses", [[1, 0, 2e-18], [1e-30, 3, 1e-20], [1e-9, 1e-12, 0.7], [0.5, 0.5, 1e-20], [1, 2, 3]]
+)
+def test_the_softmax_curvature_of_a_class_that_holds_nearly_all_of_a_row(masses):
+    with mpmath.workdps(80):
+        exact = [float(mass - mpmath.mpf(mass) ** 2 / mpmath.fsum(masses)) for mass in masses]
+    assert_allclose(Curvature(np.array([masses], float)).diagonal[0], exact, rtol=1e-14)

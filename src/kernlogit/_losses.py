@@ -40,7 +40,11 @@ class Curvature:
     def diagonal(self) -> Array:
         if self.binary:
             return self.masses
-        return self.masses * ((self._sums - self.masses) / np.maximum(self._sums, 1e-300))
+        others = self._sums - self.masses
+        # That cancels for a class with most of a row, which would leave W indefinite.
+        minor = self.masses <= others
+        rest = np.einsum("ij,ij->i", self.masses, minor)[:, np.newaxis]
+        return self.masses * (np.where(minor, others, rest) / np.maximum(self._sums, 1e-300))
 
     @property
     def roots(self) -> Array:
