@@ -159,3 +159,24 @@ def test_a_weak_penalty_on_many_classes_in_few_dimensions(C, n_landmarks):
     y = rng.integers(12, size=1000)
     X = 2 * rng.normal(size=(12, 3))[y] + rng.normal(size=(1000, 3))
     assert kl.fit(X, y, C=C, n_landmarks=n_landmarks, max_iter=50).converged
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_rows", [520, 544, 576, 580, 652, 800])
+def test_a_low_rank_kernel_that_float32_makes_indefinite(n_rows, n_classes):
+    X, y = blobs(n_rows, n_classes)
+    X = X * [1, 1, 0] + 0.7
+    best = reference.Optimum(polynomial_features(X, 3), y, 10)
+    model, _ = fit_honestly(X, y, best.objective, kernel=kl.Polynomial(3))
+    assert model.converged
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kernel", [kl.Cosine(), kl.RBF(0.02)], ids=repr)
+@pytest.mark.parametrize(("n_classes", "C"), [(2, 2e4), (3, 1e5)])
+def test_a_singular_kernel_at_a_C_that_float32_barely_serves(n_classes, C, kernel, seed):
+    X, y = blobs(900, n_classes, n_features=1 + seed % 4, seed=seed)
+    # At such a C, float64 itself cannot always certify the default tol.
+    model = kl.fit(X + 0.7, y, kernel=kernel, C=C, tol=1e-5)
+    assert model.converged
+    assert model.result.passes < 300

@@ -100,6 +100,10 @@ class Problem(ABC):
     def refined(self, point: Point) -> Point:
         """The same x, evaluated with fewer shortcuts."""
 
+    def was_misled(self, start: Point, promised: float, end: Point) -> bool:
+        """Whether float32 saw J fall to `promised`, and the refined `end` shows otherwise."""
+        return False
+
     def easier(self, solved_C: float | None) -> list[Problem]:
         """Problems of smaller C to take a step on first, given a start that solves `solved_C`."""
         # From far away, a Newton step sets c to about -C times the residuals, and whatever the

@@ -83,6 +83,11 @@ class ExactProblem(Problem):
     def refined(self, point: Point) -> Point:
         return self._point(point.x, self._times(point.x[: self.size], precise=True))
 
+    def was_misled(self, start: Point, promised: float, end: Point) -> bool:
+        # Rounding makes a singular K indefinite, so J as computed can fall while the true J rises.
+        halfway = (start.value + promised) / 2
+        return self.dtype != DOUBLE and not end.value <= halfway + self.blur(start)
+
     def hessian_times(self, point: Point, direction: Array) -> tuple[Array, Array]:
         coef, intercept = self.split(direction)
         image = self._times(coef)

@@ -83,13 +83,19 @@ def _converge(
     """Descend on estimates of the gap, and pay for a certificate when they look good enough."""
     aim, last_gap = problem.aim(tol), math.inf
     while True:
-        point, stuck = _descend(problem, point, preconditioner, monitor, aim)
-        if problem.noise(point) > aim * abs(point.value) and not monitor.stop:
-            point = problem.refined(point)
-            continue
-        point = problem.certify(point.x)
+        start = point
+        point, stuck = _descend(problem, start, preconditioner, monitor, aim)
+        promised = point.value
+        noisy = problem.noise(point) > aim * abs(promised) and not monitor.stop
+        point = problem.refined(point) if noisy else problem.certify(point.x)
         if point.gap <= tol * point.value:
             return point, Stop.CONVERGED
+        if problem.was_misled(start, promised, point):
+            problem.dtype = DOUBLE
+            point = problem.at(point.x if point.value < start.value else start.x)
+            continue
+        if noisy:
+            continue
         if monitor.stop:
             return point, monitor.stop
         if tol * point.value < point.rounding and point.gap < 2 * point.rounding < math.inf:
@@ -177,6 +183,8 @@ def _line_search(problem: Problem, start: Point, step: Array, image: Array) -> P
     length = 1.0
     for _ in range(20):
         trial = problem.moved(start, length * step, length * image)
+        if trial.value < 0 and problem.dtype != DOUBLE:
+            return start  # rounding has made a singular K indefinite, and J falls without end
         slope = float(np.vdot(image, trial.gradient))
         if trial.value <= ceiling and abs(slope) <= -_FLAT * first_slope:
             return trial
