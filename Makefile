@@ -7,6 +7,9 @@ NATIVE := setup.py $(wildcard $(addprefix src/kernlogit/_native/*.,pyx pxi h))
 NATIVE_TESTS := $(addprefix tests/test_,$(addsuffix .py,kernels backend objective certificate))
 # These settings pin OpenBLAS to an older kernel, which would slow the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# Test workers share the cores, so their idle threads must sleep rather than spin.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q \
+	-p no:benchmark -n 2 --dist worksteal
 
 .PHONY: demo test lint bench bench-smoke bench-docs sanitize wheel-check clean
 
@@ -14,10 +17,10 @@ demo: $(VENV)/built
 	$(BIN)/python -m kernlogit demo.png
 
 test: $(VENV)/tools
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 	set -e; others=$$($(BIN)/python -c "import kernlogit as kl; i = kl.build_info(); \
 		print(*(isa for isa in i['available_isas'] if isa != i['isa']))"); \
-	for isa in $$others; do KERNLOGIT_ISA=$$isa $(BIN)/python -m pytest -q $(NATIVE_TESTS); done
+	for isa in $$others; do KERNLOGIT_ISA=$$isa $(PYTEST) $(NATIVE_TESTS); done
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check .
