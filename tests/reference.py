@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import expit, log_softmax
+from threadpoolctl import threadpool_limits
 
 
 def differences(X, Y):
@@ -83,6 +84,7 @@ def features(K, cross=None):
 class Optimum:
     """Logistic regression on explicit features by damped dense Newton steps, to rounding."""
 
+    @threadpool_limits.wrap(1, "blas")  # threads only slow these small solves
     def __init__(self, Phi, y, C, fit_intercept=True, weights=None):
         Y = one_hot(y) if np.ndim(y) == 1 else np.asarray(y)
         w = np.ones(len(Y)) if weights is None else np.asarray(weights, float)
