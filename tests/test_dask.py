@@ -3,7 +3,9 @@ import signal
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -161,3 +163,44 @@ def test_arrays_with_query_planning_work_or_are_refused_by_name(run_python):
             print("array.query-planning" in str(error))
     """
     assert run_python(code, DASK_ARRAY__QUERY_PLANNING="True") == "True"
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+@pytest.mark.parametrize(
+    "reorder",
+    [
+        lambda frame: frame.drop(columns="label").merge(frame[["key", "label"]], on="key"),
+        lambda frame: frame.sort_values("day"),
+        lambda frame: frame.shuffle("day"),
+        lambda frame: frame.set_index("day"),
+    ],
+)
+def test_labels_and_weights_stay_with_their_rows_through_a_shuffle(reorder, scheduler):
+    rng, keys = np.random.default_rng(0), np.arange(600)
+    rows = pd.DataFrame({"a": rng.normal(size=600), "w": rng.random(600), "key": keys})
+    rows = rows.assign(day=keys % 7, label=rows.a > 0)
+    options = {"landmarks": rows[["a"]][:8], "kernel": kl.RBF()}
+    wanted = kl.fit(rows[["a"]], rows.label, sample_weight=rows.w, **options).objective
+    with dask.config.set(scheduler=scheduler):
+        frame = reorder(dd.from_pandas(rows, npartitions=5))
+        model = kl.dask.fit(frame[["a"]], frame.label, sample_weight=frame.w, **options)
+        assert model.objective == pytest.approx(wanted, rel=1e-5)
+        # Each array has a shuffle of its own.
+        with pytest.raises(ValueError, match=r"X and y do not come from one run.*persist"):
+            kl.dask.fit(frame[["a"]].values, frame.label.values, **options)
+        kept = frame.persist()
+        model = kl.dask.fit(kept[["a"]].values, kept.label.values, sample_weight=kept.w, **options)
+        assert model.objective == pytest.approx(wanted, rel=1e-5)
+
+
+def test_labels_are_read_as_in_a_local_fit():
+    X = pd.DataFrame({"a": np.linspace(-1, 1, 60)})
+    proba = pd.DataFrame({"yes": (X.a + 1) / 2, "no": (1 - X.a) / 2})
+    words = pd.Series(["Left "] * 2 + ["left"] * 28 + ["stayed"] * 30)
+    for y, classes in (proba, None), (proba, ["no", "yes"]), (words, None):
+        options = {"classes": classes, "landmarks": X[::10], "tol": 1e-10}
+        wanted = kl.fit(X, y, **options)
+        for given in y, dd.from_pandas(y, npartitions=30):
+            model = kl.dask.fit(dd.from_pandas(X, npartitions=4), given, **options)
+            assert model.classes.tolist() == wanted.classes.tolist()
+            assert_allclose(model.predict_proba(X), wanted.predict_proba(X), atol=1e-5)

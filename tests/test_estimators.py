@@ -7,6 +7,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import kernlogit as kl
@@ -101,3 +102,10 @@ def test_the_cv_estimator_is_tune():
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         KernelLogisticRegression(**options).fit(X, Y)
+
+
+def test_tags_follow_the_settings():
+    assert get_tags(kl.KernelLogisticRegression("chi2")).input_tags.positive_only
+    assert not get_tags(kl.KernelLogisticRegression()).input_tags.positive_only
+    assert not get_tags(kl.KernelLogisticRegression(multilabel=True)).target_tags.single_output
+    assert get_tags(kl.LearnedKernelClassifier()).input_tags.string

@@ -45,7 +45,8 @@ def test_values_are_those_of_one_hot_columns(design, columns):
     r = np.linalg.norm(Z[:, None] - Z, power, axis=2)
     wanted = setting.amplitude * (np.exp(-r) if power == 1 else Matern((5 / 3) ** 0.5, nu=2.5)(Z))
     channels = (*encoding.numbers, *encoding.codes)
-    kernel = _TableKernel(table.names, table.columns, channels, (part,) * 2, (1.0, 2.0))
+    described = tuple(kind.described() for kind in table.columns)
+    kernel = _TableKernel(table.names, described, channels, (part,) * 2, (1.0, 2.0))
     assert_allclose(kernel(X) / 3 * setting.amplitude, wanted, rtol=1e-10)
     for dtype in SINGLE, DOUBLE:
         assert_allclose(blocks.values(setting.points(located, dtype)), wanted, rtol=1e-4)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -163,3 +165,76 @@ def test_estimators_convert_inside_a_pipeline(make, dtype, opset):
     assert proba.dtype == dtype
     assert_allclose(proba, pipeline.predict_proba(X), atol=1e-4)
     assert_array_equal(labels, pipeline.predict(X))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["NY   ", "LA   ", "SF   "],
+        ["New  York", "Los\u00a0Angeles", " Reno\t"],
+        ["Ko\u0308ln", "N\u00eemes", "nI\u0302MES", "  "],
+    ],
+)
+def test_the_graph_knows_every_spelling_that_training_saw(levels, tmp_path):
+    codes = np.arange(90) % len(levels)
+    X = pd.DataFrame({"town": np.array(levels, object)[codes], "fee": 0.0})
+    kl.learn(X, codes == 0).save(tmp_path / "model")
+    check(kl.load(tmp_path / "model"), X, table_feeds(X))
+
+
+def test_a_graph_past_the_size_of_a_file_is_refused(monkeypatch):
+    model = kl.learn({"shop": [f"shop {i % 100}" for i in range(300)]}, np.arange(300) % 2)
+    size = model.to_onnx().ByteSize()
+    monkeypatch.setattr("kernlogit._export.graph._MOST_BYTES", size - 1)
+    with pytest.raises(ValueError, match="compress"):
+        model.to_onnx()
+
+
+def through_skl2onnx(estimator, X):
+    graph = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx(estimator, X[:1])
+    feeds = {c: X[[c]].to_numpy() for c in X} if hasattr(X, "columns") else {"X": X}
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    return pd.DataFrame(session.run(None, feeds)[1]).to_numpy()
+
+
+@pytest.mark.parametrize("make", [kl.KernelLogisticRegression, kl.LearnedKernelClassifier])
+def test_skl2onnx_inputs_are_matched_by_name_in_any_type(make):
+    A, y = blobs(90)
+    X = pd.DataFrame({"a": A[:, 0], "b": (9 * A[:, 1]).astype(int), "c": A[:, 2]})
+    estimator = make().fit(X, y)
+    got = through_skl2onnx(estimator, X[["c", "a", "b"]])
+    assert_allclose(got, estimator.predict_proba(X), atol=1e-6)
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        through_skl2onnx(estimator, X.rename(columns={"b": "d"}))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        np.array([True, False]),
+        np.array([123456781.0, 123456782.0, np.nan]),
+        np.array([0.1, 0.2, 0.3], "f4"),
+        np.array([1, 2, 3]) + 10**17,
+    ],
+)
+def test_skl2onnx_keeps_levels_that_are_numbers(levels):
+    codes = np.arange(60) % len(levels)
+    X = pd.DataFrame({"code": levels[codes]})
+    estimator = kl.LearnedKernelClassifier(categorical="code").fit(X, codes == 0)
+    assert_allclose(through_skl2onnx(estimator, X), estimator.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: CalibratedClassifierCV(inner, cv=2),
+        lambda inner: StackingClassifier([("a", inner)], stack_method="predict_proba", cv=2),
+        lambda inner: BaggingClassifier(inner, 2, random_state=0),
+    ],
+)
+def test_skl2onnx_meta_estimators_get_the_output_that_they_use(wrap, n_classes):
+    pytest.importorskip("skl2onnx", exc_type=ImportError)
+    X, y = blobs(90, n_classes)
+    outer = wrap(kl.KernelLogisticRegression()).fit(X := X.astype("f4"), y)
+    assert_allclose(through_skl2onnx(outer, X), outer.predict_proba(X), atol=1e-4)

@@ -1,6 +1,8 @@
 """One quick pass through everything that a platform can break. It needs no extra."""
 
+import shutil
 import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,12 +75,38 @@ def test_gapped_words_by_pairs_and_by_tables():
     assert_allclose(kl.GappedKmer(7, 3)(rows.rows.given()), rows.table_product(rows, np.eye(41)))
 
 
-def test_a_containers_cap_is_seen(monkeypatch, tmp_path):
-    (tmp_path / "memory.max").write_text("500000000\n")
-    monkeypatch.setattr(kl._checks, "_CONTAINER_CAPS", [tmp_path / "memory.max", tmp_path / "no"])
+@pytest.mark.parametrize(
+    ("own", "file"),
+    [
+        ("0::/", "memory.max"),
+        ("0::/slurm/job_7/step_0", "slurm/job_7/memory.max"),
+        ("4:memory:/slurm/job_7/step_0", "memory/slurm/memory.limit_in_bytes"),
+    ],
+)
+def test_a_control_groups_caps_are_seen(monkeypatch, tmp_path, own, file):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text("500000000\n")
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    (tmp_path / "own").write_text(f"{own}\n")
+    monkeypatch.setattr(kl._checks, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(kl._checks, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(kl._checks, "_installed_memory", kl._checks._installed_memory.__wrapped__)
     with pytest.raises(MemoryError, match=r"can have 0\.5 GB"):
         kl.gram(kl.RBF(), np.zeros((9000, 1)))
+    assert kl._threads._usable_cpus.__wrapped__() == 1
+
+
+@pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="needs GNU OpenMP")
+def test_gnu_openmp_is_seen_under_the_name_that_a_wheel_gives_it(run_python, tmp_path):
+    with open("/proc/self/maps") as maps:
+        loaded = next(line.split()[-1] for line in maps if "/libgomp" in line)
+    renamed = shutil.copy(loaded, tmp_path / "libgomp-0123abcd.so.1")
+    Path(renamed).write_bytes(
+        Path(renamed).read_bytes().replace(b"libgomp.so.1\0", b"libgomp-0.so\0")
+    )
+    report = "import kernlogit; print(kernlogit._native.OPENMP_WAS_LOADED)"
+    assert run_python(report) == "False"
+    assert run_python(f"import ctypes; ctypes.CDLL({str(renamed)!r}); {report}") == "True"
 
 
 @pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="needs a real RLIMIT_AS")

@@ -102,7 +102,7 @@ class Trap:
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "format version 3.*upgrade"),
+        ({"format_version": 99}, "format version 99.*upgrade"),
         ({"classes": np.array([Trap()])}, "damaged"),
         ({"coef": np.ones((2, 3))}, "damaged"),
         ({"intercept": np.full(3, np.nan)}, "damaged"),
@@ -117,7 +117,7 @@ def test_foreign_contents_are_refused(change, message, tmp_path):
 
 
 def test_a_pickle_from_the_future_is_refused():
-    state = kl.fit(*blobs()).__getstate__() | {"format_version": 3}
+    state = kl.fit(*blobs()).__getstate__() | {"format_version": 99}
     with pytest.raises(ValueError, match="upgrade"):
         kl.Model.__new__(kl.Model).__setstate__(state)
 

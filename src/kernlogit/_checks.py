@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from scipy import sparse
 from ._types import DOUBLE, Array, Dtype, Seed
 
 _BLOCK_ENTRIES = 2**20
-_CONTAINER_CAPS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # Products of a weight, C and a kernel value must stay within float64.
 _LARGEST_FACTOR = 1e100
 
@@ -78,6 +78,16 @@ def column_label(column: int, names: Sequence[str] | None) -> str:
     return f"column {names[column]!r}" if names else f"column {column}"
 
 
+def without_arrow_nulls(values: object) -> object:
+    """NumPy would put a real value in place of each null of a dictionary-encoded Arrow column."""
+    if hasattr(type(values), "to_pylist"):
+        columns = getattr(values, "columns", [values])
+        if any(column.null_count for column in columns):
+            cells = np.transpose([np.fromiter(column.to_pylist(), object) for column in columns])
+            return cells if hasattr(values, "columns") else cells[:, 0]
+    return values
+
+
 def real_array(values: object, name: str) -> Array:
     """A dense array of real numbers, not copied if it is one already."""
     if type(values) is np.ndarray and values.dtype is DOUBLE:
@@ -87,7 +97,7 @@ def real_array(values: object, name: str) -> Array:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries; fill or drop them")
     try:
-        array = np.asarray(values)
+        array = np.asarray(without_arrow_nulls(values))
         if array.dtype.kind == "O" and {np.datetime64, np.timedelta64} & {*map(type, array.flat)}:
             raise TypeError("it holds dates or times")  # NumPy would turn them into numbers
         if array.dtype.kind == "O" or array.dtype.char == "g":  # long double, even of 8 bytes
@@ -194,10 +204,29 @@ def _installed_memory() -> int:
     import psutil
 
     caps = [int(psutil.virtual_memory().total)]
-    for path in _CONTAINER_CAPS:
-        with suppress(OSError, ValueError):  # it is absent, or says "max"
-            caps.append(int(Path(path).read_bytes()))
+    for text in (
+        *cgroup_limits("", "memory.max"),
+        *cgroup_limits("memory", "memory.limit_in_bytes"),
+    ):
+        if text != "max":
+            caps.append(int(text))
     return min(caps)
+
+
+def cgroup_limits(controller: str, file: str) -> Iterator[str]:
+    """A limit's text in this process's control group and each one above it, as Slurm sets them.
+
+    `controller` is empty for version 2 of Linux's control groups.
+    """
+    groups = {PurePosixPath("/")}
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                groups |= {PurePosixPath(path), *PurePosixPath(path).parents}
+    for group in groups:
+        with suppress(OSError):
+            yield (_CGROUP_ROOT / controller / group.relative_to("/") / file).read_text().strip()
 
 
 def fits_in_memory(n_bytes: float, what: str, way_out: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import _native, _threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def build_info() -> dict[str, object]:

@@ -20,10 +20,12 @@ _PAIR_ROW_COST = 400
 # A triangle of up to this side stays in the cache, and is ours alone. A larger one is taken in
 # steps, with BLAS's products between them.
 _WHOLE_TRIANGLE, _TRIANGLE_STEP, _THIN_STEP = 640, 256, 128
+# Each caller of OpenBLAS takes a buffer from a table, which SciPy's wheels size for 64 threads.
+_MOST_BLAS_CALLERS = 64
 
 
 def _threads_for(work: float) -> int:
-    return _threads.count(work / _BLAS_SPEEDUP)
+    return min(_threads.count(work / _BLAS_SPEEDUP), _MOST_BLAS_CALLERS)
 
 
 def subtract_product(out: Array, a: Array, b: Array, *, lower: bool = False) -> None:

@@ -5,6 +5,7 @@ Two pools that take turns spin against each other and can run ten times slower t
 
 from __future__ import annotations
 
+import math
 import os
 import platform
 import sys
@@ -41,7 +42,13 @@ _allowed: ContextVar[int] = ContextVar("kernlogit_threads", default=1)
 
 @cache
 def _usable_cpus() -> int:
-    from joblib import cpu_count  # knows affinity masks and container quotas
+    quotas = (text.split() for text in _checks.cgroup_limits("", "cpu.max"))
+    shares = (math.ceil(int(quota) / int(period)) for quota, period in quotas if quota != "max")
+    return min([_visible_cpus(), *shares])
+
+
+def _visible_cpus() -> int:
+    from joblib import cpu_count  # knows affinity masks, and the quota of a container
 
     if not (bound := cpu.bound_cpus()) or sys.platform != "linux":
         return int(cpu_count())

@@ -10,6 +10,8 @@ import numpy as np
 from . import _checks, _extras
 from ._inputs import labels as labelling
 from ._inputs import schema
+from ._inputs.column_types import Number
+from ._inputs.frames import column_names
 from ._models.influence import Effect, effect
 from ._models.model import Model
 from ._types import Array, Data
@@ -58,7 +60,7 @@ def _proba(source: object, rows: Array, like: Data) -> Array:
     if _last_step(source) is source:
         return _model_of(source).predict_proba(rows)
     table: Data = rows
-    if names := schema.column_names(like, lambda name: name):
+    if names := column_names(like):
         make: Callable[..., Data] = getattr(like, "from_pydict", type(like))
         table = make(dict(zip(names, rows.T, strict=True)))
     return cast(Model, source).predict_proba(table)
@@ -117,7 +119,10 @@ def decision_regions(
         raise ValueError("a model of many labels has no regions; fit one label by itself")
     bare = _last_step(source) is source
     rows = model._schema.read(X) if bare else schema.read_first(X)[1]
-    if any(column.kind != "number" for column in getattr(model._schema, "columns", ())) and bare:
+    if (
+        any(not isinstance(column, Number) for column in getattr(model._schema, "columns", ()))
+        and bare
+    ):
         raise ValueError("decision_regions needs two columns of numbers; try plot.effects")
     if rows.n_columns != 2 or model._schema.gives_kernel:
         raise ValueError("decision_regions needs a model of two features, and not precomputed")

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._formulas.embedding import Embedding, slopes_at
 from .._formulas.maps import NonNegative
+from .._inputs.column_types import Number
 from .._operators.points import Points
 from .._types import Array
 
@@ -24,7 +25,7 @@ class Chart:
             for step in steps
             if isinstance(step, Embedding)
             for channel in step.channels
-            if channel.knots and step.table.columns[channel.column].kind == "number"
+            if channel.knots and isinstance(step.table.columns[channel.column], Number)
         }
         self.start = self._values.copy()
         self.low, self.high = np.full((2, self.start.shape[1]), [[-np.inf], [np.inf]])

@@ -21,7 +21,7 @@ from .._models.training import Training
 from .._operators.derivatives import has_derivative
 from .._operators.expansion import Expansion
 from .._solvers.monitor import progress_bar
-from .._tuning import splits, units
+from .._tuning import duplicates, splits
 from .._types import TINY, Array
 from .._warnings import warn
 from .choosing import better_rows
@@ -179,7 +179,7 @@ def _smallest(whole: Imitation, allowed: float, most: int) -> tuple[Expansion | 
 
 def _held_out(whole: Imitation) -> tuple[Imitation, Imitation] | tuple[None, None]:
     model, data, seed = whole.model, whole.data, whole.options.random_state
-    copies = units.find(data, np.ones(len(data)), seed).of_row
+    copies = duplicates.grouped(data, np.ones(len(data)), seed).of_row
     train, test = splits.stratified(data, copies, _FOLDS, seed)[-1]
     # A class must stay among the training rows, even if that leaves it none to be judged on.
     needed = data.labels[test].share_in(data[train].totals == 0) > 0

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self, TypeGuard
+from typing import Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,16 +17,14 @@ from .._fitting.data import Dataset, TrainingData
 from .._fitting.landmarks import Draw
 from .._fitting.options import Options
 from .._inputs import labels as labelling
+from .._inputs.frames import require_same_order
 from .._inputs.moments import Moments
-from .._inputs.rows import Rows
-from .._inputs.schema import Schema, column_names
+from .._inputs.rows import Rows, spread
+from .._inputs.schema import Schema, feature_names
 from .._operators.points import Points
 from .._types import Array
 from .graphs import Delayed, Value, combined, dask, whole
 from .shards import DaskShards
-
-if TYPE_CHECKING:
-    import dask.dataframe
 
 # No cluster has more, and sizes stay within an integer.
 _MOST_BYTES = 2.0**60
@@ -51,17 +49,37 @@ class Chunks(TrainingData):
         n_threads: int,
     ) -> Chunks:
         """`table` is the kernel's own schema, if it has one."""
-        schema, chunks, sizes = _chunks_of(X)
-        schema = table or schema
-        labels = dask.persist(*_row_chunks(y, "y", sizes))
-        weights: Sequence[object] = [sample_weight] * len(sizes)
-        if not (sample_weight is None or np.isscalar(sample_weight)):
-            weights = _row_chunks(sample_weight, "sample_weight", sizes)
-        found = [dask.delayed(_classes_in)(part, whole(classes)) for part in labels]
-        listed: Array = combined(found, np.union1d) if classes is None else found[0].compute()
-        parts = zip(chunks, labels, weights, strict=True)
-        datasets = [dask.delayed(_read_chunk)(*part, whole((schema, listed))) for part in parts]
-        return cls(schema, listed, dask.persist(*datasets), sizes, n_threads)
+        schema = _schema_of(X)
+        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        lazy = {name: values for name, values in given.items() if dask.is_dask_collection(values)}
+        # One run, since a shuffle may put its rows in another order each time.
+        pieces = {name: _pieces(values) for name, values in lazy.items()}
+        _require_one_shuffle(
+            {name: pieces.get(name, ()) for name in given if _has_rows(given[name])}
+        )
+        (pieces,) = dask.persist(pieces, optimize_graph=False)
+        lengths = dict(zip(pieces, dask.compute(*map(_lengths, pieces.values())), strict=True))
+        if not (sizes := tuple(filter(None, lengths["X"]))):
+            raise ValueError("X is empty")
+
+        def chunks(name: str) -> Sequence[object]:
+            if name in pieces:
+                return _cut(pieces[name], lengths[name], sizes, name)
+            if name == "sample_weight" and not _has_rows(sample_weight):
+                return [sample_weight] * len(sizes)
+            values = given[name]
+            values = values if hasattr(values, "iloc") else labelling.as_array(values, name)
+            return _cut([whole(values)], getattr(values, "shape", ())[:1], sizes, name)
+
+        labels = chunks("y")
+        found = [dask.delayed(_label_counts)(part, whole(classes)) for part in labels]
+        listed, counts = combined(found, _added_counts) if classes is None else found[0].compute()
+        if counts is not None:
+            listed = labelling.classes_among(listed, counts)
+        parts = zip(chunks("X"), labels, chunks("sample_weight"), strict=True)
+        shared = whole((table or schema, listed))
+        datasets = [dask.delayed(_read_chunk)(*part, shared) for part in parts]
+        return cls(table or schema, listed, dask.persist(*datasets), sizes, n_threads)
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -92,6 +110,16 @@ class Chunks(TrainingData):
         ]
         return combined(draws, partial(Draw.merge, count=count)).rows
 
+    def sample(self, count: int) -> Rows:
+        counts = np.bincount(
+            np.searchsorted(np.cumsum(self.sizes), spread(len(self), count), "right")
+        )
+        parts = [
+            dask.delayed(Dataset.sample)(data, int(own))
+            for data, own in zip(self.datasets, counts, strict=False)
+        ]
+        return combined(parts, lambda rows, more: rows.joined([more]))
+
     def shards(self, landmarks: Points, memory: float) -> DaskShards:
         return DaskShards(
             self.datasets, self.sizes, landmarks, self.present, memory, self.n_threads
@@ -101,50 +129,91 @@ class Chunks(TrainingData):
         return min(options.max_memory, _MOST_BYTES)
 
 
-def _chunks_of(X: object) -> tuple[Schema, list[Delayed], tuple[int, ...]]:
-    """The columns of an array or a frame, its chunks that have rows, and their sizes."""
-    if _is_frame(X):
-        parts = X.to_delayed()
-        lengths = dask.compute(*map(dask.delayed(len), parts))
-        schema = Schema(len(X.columns), column_names(X, str))
-        chunks = [part for part, length in zip(parts, lengths, strict=True) if length]
-        if not (chunks and schema.n_columns):
-            raise ValueError("X is empty")
-        return schema, chunks, tuple(filter(None, lengths))
-    if not isinstance(X, dask.array.Array):
+def _schema_of(X: object) -> Schema:
+    if isinstance(X, dask.array.Array):
+        if X.ndim != 2 or not X.size:
+            raise ValueError(f"X must be two-dimensional and not empty, got shape {X.shape}")
+        return Schema(X.shape[1])
+    if not (dask.is_dask_collection(X) and (names := feature_names(X)) is not None):
         raise TypeError(f"X must be a Dask array or frame, got {type(X).__name__}; or use kl.fit")
-    rows = _with_known_rows(X, "X")
-    if rows.ndim != 2 or not rows.size:
-        raise ValueError(f"X must be two-dimensional and not empty, got shape {rows.shape}")
-    sizes = tuple(filter(None, rows.chunks[0]))
-    return Schema(rows.shape[1]), _row_chunks(rows, "X", sizes), sizes
+    if not names:
+        raise ValueError("X is empty")
+    return Schema(len(names), names)
 
 
-def _is_frame(values: object) -> TypeGuard[dask.dataframe.DataFrame]:
-    return hasattr(values, "to_dask_array")
+def _has_rows(values: object) -> bool:
+    return not (values is None or np.isscalar(values))
 
 
-def _with_known_rows(values: object, name: str) -> dask.array.Array:
-    if _is_frame(values):
-        # Dask would warn that pandas' own types, such as text, become objects.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return values.to_dask_array(lengths=True)
-    if not isinstance(values, dask.array.Array):
-        return dask.array.from_array(labelling.as_array(values, name), chunks=-1)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
-
-
-def _row_chunks(values: object, name: str, sizes: tuple[int, ...]) -> list[Delayed]:
-    array = _with_known_rows(values, name)
-    if array.shape[:1] != (sum(sizes),):
-        raise ValueError(f"{name} must have {sum(sizes)} rows, like X; got shape {array.shape}")
-    if not hasattr(array, "to_delayed"):
+def _pieces(values: object) -> list[Delayed]:
+    """The blocks of rows of a Dask array, series or frame."""
+    if isinstance(values, dask.array.Array) and values.ndim == 2:
+        values = values.rechunk({1: -1})
+    if not hasattr(values, "to_delayed"):
         raise TypeError("a Dask fit needs plain Dask arrays: set array.query-planning to False")
-    return list(array.rechunk((sizes, *array.shape[1:])).to_delayed().ravel())
+    # Optimised apart, X and y would each get a shuffle of their own.
+    return list(np.ravel(values.to_delayed(optimize_graph=False)))
 
 
-def _classes_in(y: Array, classes: object) -> Array:
-    return labelling.read(y, len(y), classes).classes
+def _require_one_shuffle(pieces: Mapping[str, Sequence[Delayed]]) -> None:
+    """With no Client, Dask shuffles through the disk, which keeps no order within a partition."""
+    shuffles = {
+        name: {key[0] for piece in own[:1] for key in piece.dask if "diskshuffle" in key[0]}
+        for name, own in pieces.items()
+    }
+    for name, own in shuffles.items():
+        if own != shuffles["X"]:
+            raise ValueError(
+                f"X and {name} do not come from one run of a merge, sort or shuffle, so their rows "
+                "may be in different orders; take both as columns of one frame, or call persist() "
+                "on the frame first"
+            )
+
+
+def _lengths(pieces: Sequence[Delayed]) -> list[Delayed]:
+    return [dask.delayed(lambda piece: piece.shape[0])(piece) for piece in pieces]
+
+
+def _cut(
+    pieces: Sequence[Delayed], lengths: Sequence[int], sizes: tuple[int, ...], name: str
+) -> list[Delayed]:
+    """The same rows, in chunks of these sizes."""
+    if sum(lengths) != sum(sizes):
+        raise ValueError(f"{name} must have {sum(sizes)} rows, like X; got {sum(lengths)}")
+    if tuple(filter(None, lengths)) == sizes:
+        return list(itertools.compress(pieces, lengths))
+    ends, chunks = np.cumsum(lengths), []
+    for start, stop in itertools.pairwise(np.cumsum((0, *sizes))):
+        span = slice(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1)
+        offset = ends[span.start] - lengths[span.start]
+        chunks.append(dask.delayed(_joined)(pieces[span], start - offset, stop - offset))
+    return chunks
+
+
+def _joined(pieces: Sequence[Array], start: int, stop: int) -> Array:
+    if not hasattr(pieces[0], "iloc"):
+        return (pieces[0] if len(pieces) == 1 else np.concatenate(pieces))[start:stop]
+    import pandas
+
+    return pandas.concat(pieces).iloc[start:stop]
+
+
+# The distinct labels and how often each occurs; or else the classes themselves, and None.
+LabelCounts: TypeAlias = tuple[Array, Array | None]
+
+
+def _label_counts(y: Array, classes: object) -> LabelCounts:
+    if classes is not None:
+        return labelling.read(y, len(y), classes).classes, None
+    labels = labelling.read_as_spelled(y, len(y), None)
+    return labels.classes, np.bincount(labels.values) if labels.values.ndim == 1 else None
+
+
+def _added_counts(one: LabelCounts, other: LabelCounts) -> LabelCounts:
+    if one[1] is None or other[1] is None:
+        return one
+    labels, places = np.unique(np.append(one[0], other[0]), return_inverse=True)
+    return labels, np.bincount(places, np.append(one[1], other[1]))
 
 
 def _read_chunk(
@@ -153,6 +222,7 @@ def _read_chunk(
     schema, classes = shared
     if sparse.issparse(X):
         raise TypeError("a chunk of X must be dense, got a sparse matrix")
+    require_same_order({"X": X, "y": y, "sample_weight": sample_weight})
     rows = schema.read(X, "a chunk of X")
     weights = _checks.weights(sample_weight, len(rows), allow_all_zero=True)
     return Dataset(schema, rows, labelling.read(y, len(rows), classes), weights)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import ClassVar, Self
 
@@ -11,9 +12,8 @@ import numpy as np
 from .. import _extras, _warnings
 from .._fitting.options import Options
 from .._inputs import labels as labelling
-from .._inputs.cells import is_records
+from .._inputs.frames import column_names, has_names
 from .._inputs.objects import ObjectSchema
-from .._inputs.schema import column_names
 from .._models import storage
 from .._models.model import Model
 from .._pickling import PickledByPublicName
@@ -37,11 +37,6 @@ def _export() -> ModuleType:
     return models
 
 
-def _has_names(X: object) -> bool:
-    fields = getattr(getattr(X, "dtype", None), "names", None)
-    return hasattr(X, "columns") or isinstance(X, Mapping) or is_records(X) or bool(fields)
-
-
 class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
     n_threads: int | None
     # Parameters that older pickles lack.
@@ -57,13 +52,15 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, object]) -> None:
         storage.require_known(state.pop("_format_version"), "the pickled estimator")
         super().__setstate__(self._later_parameters | state)
+        self._tell_skl2onnx()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self._takes_tables()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.string = inputs.categorical = self._takes_tables()
         return tags
 
     def _takes_tables(self) -> bool:
@@ -82,7 +79,7 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
 
         A frame goes as it is, so that an error can name its column.
         """
-        if np.ma.isMaskedArray(X) or _has_names(X) or self._takes_objects(X):
+        if np.ma.isMaskedArray(X) or has_names(X) or self._takes_objects(X):
             return X
         if self._takes_tables():
             X = np.array(X, object) if isinstance(X, (list, tuple)) else X
@@ -100,13 +97,14 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
             labels = column_or_1d(labels, warn=True)
         if labels.dtype.kind == "f" and np.isfinite(labels).all():
             check_classification_targets(labels)
-        return labels
+        return y if getattr(y, "ndim", 0) == 1 else labels  # a Series keeps its index
 
     def _adopt(self, model: Model, X: Data | None = None) -> Self:
         """Nothing is set before this, so a fit that fails leaves the earlier one whole."""
         self.model_, self.classes_, self.n_iter_ = model, model.classes, model.result.nit
+        self._tell_skl2onnx()
         self.n_features_in_ = model._schema.n_columns
-        names = column_names(X, lambda name: name) or model.feature_names
+        names = column_names(X) or model.feature_names
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         else:
@@ -122,16 +120,21 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
             return X
         X = self._converted(X)
         self.model_._schema.require_names(X, "X")
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            return X  # they match, and an older scikit-learn cannot see a polars frame's
+        if column_names(X) and hasattr(self, "feature_names_in_"):
+            return X  # they match, and scikit-learn cannot see the names in every container
         if not self._takes_tables():
             validate_data(self, X, reset=False, skip_check_array=True)
-        elif not _has_names(X) and (count := np.shape(X)[1]) != self.n_features_in_:  # type: ignore[arg-type]
+        elif not has_names(X) and (count := np.shape(X)[1]) != self.n_features_in_:  # type: ignore[arg-type]
             raise ValueError(
                 f"X has {count} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
         return X
+
+    def _tell_skl2onnx(self) -> None:
+        """Its converters of meta-estimators look the class up, and never call `onnx_parser`."""
+        if "skl2onnx" in sys.modules:
+            self.onnx_parser()
 
     def onnx_parser(self) -> None:
         """For skl2onnx, which calls it."""

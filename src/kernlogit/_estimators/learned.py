@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ class LearnedKernelClassifier(Classifier):
 
     Parameters
     ----------
-    categorical, class_weight, cv, n_landmarks, max_memory, n_threads, random_state, progress
+    kinds, categorical, class_weight, cv, n_landmarks, max_memory, n_threads, random_state, progress
         As in `learn`.
 
     Attributes
@@ -40,11 +40,13 @@ class LearnedKernelClassifier(Classifier):
 
     categorical: Iterable[str | int] | str | int | None
     cv: Validation
+    _later_parameters: ClassVar[dict[str, object]] = {"kinds": None}
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
         *,
+        kinds: Mapping[str | int, str] | None = None,
         categorical: Iterable[str | int] | str | int | None = None,
         class_weight: ClassWeight = None,
         cv: Validation = None,

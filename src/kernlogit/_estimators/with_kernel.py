@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from .._fitting.naming import is_precomputed
+from .._fitting.naming import is_precomputed, needs_non_negative
 from .._inputs.objects import ObjectSchema, are_objects
 from .._kernels.base import Kernel, table_of
 from .._kernels.dot import Linear
@@ -30,6 +30,8 @@ class KernelClassifier(Classifier):
         tags.input_tags.pairwise = any(map(is_precomputed, candidates_in(self.kernel)))
         tags.input_tags.sparse = not (tags.input_tags.pairwise or self._takes_tables())
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = self.multilabel is True
+        tags.target_tags.single_output = self.multilabel is not True
+        tags.input_tags.positive_only = any(map(needs_non_negative, candidates_in(self.kernel)))
         return tags
 
     def _labels(self, y: Data) -> Data:

@@ -16,6 +16,8 @@ with _extras.needs("onnx", "onnx"):
 
 DOUBLE, INTEGER, TEXT = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
 _ML = "ai.onnx.ml"
+# A protocol buffer holds at most 2 GB. A name and a shape take less than the overhead.
+_MOST_BYTES, _OVERHEAD_BYTES = 2**31 - 2**20, 100
 _OPSETS, _IR_VERSION = {"": 15, _ML: 2}, 8
 
 Operand: TypeAlias = "Tensor | Array | float"
@@ -26,6 +28,7 @@ class Graph:
         self._nodes: list[object] = []
         self._constants: list[TensorProto] = []
         self._inputs: list[ValueInfoProto] = []
+        self._n_bytes = 0
         reserved = set(taken)
         self._names = (name for n in count() if (name := f"{prefix}_{n}") not in reserved)
 
@@ -36,6 +39,7 @@ class Graph:
     def constant(self, values: Array | float) -> Tensor:
         array = np.asarray(values)
         array = array.astype(np.int64) if array.dtype.kind == "i" else array
+        self._reserve(array.nbytes)
         self._constants.append(numpy_helper.from_array(array, next(self._names)))
         return Tensor(self, self._constants[-1].name)
 
@@ -43,7 +47,13 @@ class Graph:
         inputs = [(x if isinstance(x, Tensor) else self.constant(x)).name for x in operands]
         name, domain = name or next(self._names), _ML if kind == "LabelEncoder" else None
         self._nodes.append(helper.make_node(kind, inputs, [name], name, None, domain, **settings))  # type: ignore[arg-type]
+        self._reserve(self._nodes[-1].ByteSize())  # type: ignore[attr-defined]
         return Tensor(self, name)
+
+    def _reserve(self, n_bytes: int) -> None:
+        self._n_bytes += n_bytes + _OVERHEAD_BYTES
+        if self._n_bytes > _MOST_BYTES:
+            raise ValueError("an ONNX file holds 2 GB, and this model takes more; compress it")
 
     def sum_over_features(
         self, summand: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Array, scales: Array

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from enum import Enum
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._inputs.frames import match_names
+from .._inputs.schema import Schema
 from .._inputs.table import TableSchema
 from .._losses import all_columns
 from .._models.model import Model
-from .._types import Array
+from .._types import Array, Dtype
 from . import kernels, tables
 from .graph import DOUBLE, INTEGER, Graph, ModelProto, helper
 
@@ -18,39 +22,40 @@ if TYPE_CHECKING:
     from skl2onnx.common._topology import Operator, Scope, Variable
 
 _OUTPUTS = "label", "probabilities"
-# A protocol buffer holds at most 2 GB.
-_MOST_ENTRIES = 2**31 // 8
 # The intercept of a class that had no weight.
 _NEVER = -1e300
 
 
-def to_onnx(model: Model, prefix: str = "kl") -> ModelProto:
+def to_onnx(
+    model: Model, prefix: str = "kl", dtypes: Sequence[Dtype] | None = None, raw: bool = False
+) -> ModelProto:
+    """`dtypes` are those of a table's inputs. With `raw`, scores stand in for probabilities."""
     schema, centers = model._schema, model._center_points
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
-    widths = (centers.after(term.maps).n_columns for term in centers.formula.terms)
-    if len(centers) * (sum(widths) + len(model.classes)) >= _MOST_ENTRIES:
-        raise ValueError("an ONNX file holds 2 GB, and these centers take more; compress the model")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
     if clashes := [name for name in names if name in (*_OUTPUTS, "")]:
         raise ValueError(f"an ONNX input cannot be named {clashes[0]!r}; rename that column")
     graph = Graph(names, prefix)
     if isinstance(schema, TableSchema):
-        rows = tables.read(graph, schema)
+        rows = tables.read(graph, schema, dtypes)
     else:
         rows = graph.input("X", DOUBLE, [None, schema.n_columns], ", ".join(schema.names or ()))
     coef, intercept = model.coef.reshape(len(centers), -1), np.reshape(model.intercept, (1, -1))
-    if not model.multilabel:
-        coef, intercept = all_columns(coef, 0 * coef), all_columns(intercept, np.zeros((1, 1)))
+    if not model.multilabel:  # skl2onnx's raw scores of two classes are -f and f
+        coef, intercept = (
+            all_columns(x, -x if raw else np.zeros_like(x)) for x in (coef, intercept)
+        )
     scores = kernels.values(rows, centers) @ coef + np.maximum(intercept, _NEVER)
     labels, shape = _labels(model), [None, len(model.classes)]
     if model.multilabel:
         label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=_OUTPUTS[0])
-        proba = graph.apply("Div", 1.0, scores.apply("Neg").apply("Exp") + 1.0, name=_OUTPUTS[1])
+        proba = graph.apply("Div", 1.0, scores.apply("Neg").apply("Exp") + 1.0)
     else:
         best = scores.apply("ArgMax", axis=1, keepdims=0)
         label = graph.apply("Gather", labels, best, name=_OUTPUTS[0])
-        proba = scores.apply("Softmax", axis=1, name=_OUTPUTS[1])
+        proba = scores.apply("Softmax", axis=1)
+    proba = (scores if raw else proba).apply("Identity", name=_OUTPUTS[1])
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
     return graph.model([(label, kind, shape[: 1 + model.multilabel]), (proba, DOUBLE, shape)])
 
@@ -59,7 +64,9 @@ def _labels(model: Model) -> Array:
     """Numbers and truths stay what they are, and all else becomes text."""
     if model.multilabel:
         return np.arange(len(model.classes), dtype=np.int64)
-    plain = np.array(model.classes.tolist()) if model.classes.dtype.hasobject else model.classes
+    plain = model.classes
+    if plain.dtype.hasobject:
+        plain = np.array([label.value if isinstance(label, Enum) else label for label in plain])
     if plain.dtype.kind in "iu" and np.can_cast(plain.dtype, np.int64):
         return plain.astype(np.int64)
     return plain if plain.dtype.kind in "buf" else plain.astype(str).astype(object)
@@ -76,7 +83,7 @@ def register(kind: type) -> None:
         set_types(operator)
         return operator.outputs
 
-    options = {"zipmap": [False]}
+    options = {"zipmap": [False], "raw_scores": [False, True]}
     update_registered_converter(
         kind, kind.__name__, set_types, convert, parser=parse, options=options
     )
@@ -96,17 +103,23 @@ def set_types(operator: Operator) -> None:
 
 
 def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
-    prefix = scope.get_unique_variable_name("kernlogit")
-    onx = to_onnx(operator.raw_operator.model_, prefix)
-    graph, given = onx.graph, [variable.onnx_name for variable in operator.inputs]
+    model, prefix = operator.raw_operator.model_, scope.get_unique_variable_name("kernlogit")
+    columns = _columns(scope, container, operator.inputs, model._schema)
+    raw = container.get_options(operator.raw_operator, {"raw_scores": False})["raw_scores"]
+    onx = to_onnx(model, prefix, [dtype for _, dtype in columns], raw)
+    graph = onx.graph
     inner = {
         value.name: scope.get_unique_variable_name(prefix)
         for value in (*graph.input, *graph.output)
     }
-    for value, source in zip(
-        graph.input, _sources(scope, container, given, len(graph.input)), strict=True
-    ):
-        _cast(scope, container, source, inner[value.name], value.type.tensor_type.elem_type)
+    if isinstance(model._schema, TableSchema):
+        for value, (source, _) in zip(graph.input, columns, strict=True):
+            _cast(scope, container, source, inner[value.name], value.type.tensor_type.elem_type)
+    else:
+        parts = [scope.get_unique_variable_name(prefix) for _ in columns]
+        for (source, _), part in zip(columns, parts, strict=True):
+            _cast(scope, container, source, part, DOUBLE)
+        container.add_node("Concat", parts, [inner["X"]], name=inner["X"], axis=1)
     for node in graph.node:
         node.input[:] = [inner.get(name, name) for name in node.input]
         node.output[:] = [inner.get(name, name) for name in node.output]
@@ -121,19 +134,35 @@ def convert(scope: Scope, operator: Operator, container: ModelComponentContainer
         _cast(scope, container, inner[value.name], target.onnx_name, kind)
 
 
-def _sources(
-    scope: Scope, container: ModelComponentContainer, given: list[str], count: int
-) -> list[str]:
-    """A tensor for each of the model's inputs, from one matrix or from one for each column."""
-    if len(given) == count:
-        return given
-    if min(len(given), count) > 1:
-        raise ValueError(f"the model has {count} columns, but the graph has {len(given)} inputs")
+def _columns(
+    scope: Scope, container: ModelComponentContainer, inputs: list[Variable], schema: Schema
+) -> list[tuple[str, Dtype]]:
+    """skl2onnx's tensors and their types, in the model's order. A table gets one per column."""
+    from skl2onnx.common.data_types import guess_proto_type
+
+    if len(inputs) > 1 and schema.names and all(each.type.shape[1:] == [1] for each in inputs):
+        inputs = _in_order(inputs, schema.names)
+    types = (helper.tensor_dtype_to_np_dtype(guess_proto_type(each.type)) for each in inputs)
+    columns = list(zip((each.onnx_name for each in inputs), types, strict=True))
+    count = schema.n_columns
+    if len(columns) == count or not isinstance(schema, TableSchema):
+        return columns
+    if len(columns) > 1:
+        raise ValueError(f"the model has {count} columns, but the graph has {len(columns)} inputs")
+    ((source, dtype),), version = columns, container.target_opset
     parts = [scope.get_unique_variable_name("columns") for _ in range(count)]
-    split = {"num_outputs": count} if container.target_opset >= 18 and count > 1 else {}
-    kind, version = "Split" if count > 1 else "Concat", container.target_opset
-    container.add_node(kind, given, parts, name=parts[0], op_version=version, axis=1, **split)
-    return parts
+    split = {"num_outputs": count} if version >= 18 else {}
+    container.add_node("Split", [source], parts, name=parts[0], op_version=version, axis=1, **split)
+    return [(part, dtype) for part in parts]
+
+
+def _in_order(inputs: list[Variable], names: Sequence[str]) -> list[Variable]:
+    """By name. The outputs of a pipeline's earlier steps have other names, and stay in order."""
+    given = [each.raw_name for each in inputs]
+    if not {*given} & {*names}:
+        return inputs
+    found = match_names(given, dict.fromkeys(names, True), "the graph's input")
+    return [inputs[found[name]] for name in names]
 
 
 def _cast(

@@ -3,59 +3,91 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 
 from .._formulas.embedding import DAY, YEAR, Channel, Embedding
-from .._inputs.columns import UNSEEN, Reader
+from .._inputs import spelling
+from .._inputs.column_types import UNSEEN, Category, ColumnType, Date, Ignored
 from .._inputs.table import TableSchema
-from .._types import Array
+from .._types import Array, Dtype
 from .graph import DOUBLE, INTEGER, TEXT, Graph, Tensor
 
-# How a gap reads once it has been made text.
-_GAPS = "", " ", "nan", "NaN", "None", "<NA>", "NA", "null", "NULL", "NaT", "?"
+# How a missing value reads once it has been made text.
+_MISSING = "", " ", "nan", "NaN", "None", "<NA>", "NA", "null", "NULL", "NaT", "?"
 
 
 def input_names(table: TableSchema) -> Sequence[str]:
     return table.names or [f"x{place}" for place in range(table.n_columns)]
 
 
-def read(graph: Graph, table: TableSchema) -> Tensor:
-    """The floats that `TableRows` holds."""
-    first, *others = (
-        _column(graph, *pair) for pair in zip(input_names(table), table.readers, strict=True)
-    )
+def read(graph: Graph, table: TableSchema, dtypes: Sequence[Dtype] | None) -> Tensor:
+    """The floats that `TableRows` holds. `dtypes` are those of the inputs, if they are fixed."""
+    columns = zip(input_names(table), table.columns, dtypes or repeat(None), strict=False)
+    first, *others = (_column(graph, *column) for column in columns)
     return first.beside(*others)
 
 
-def _column(graph: Graph, name: str, reader: Reader) -> Tensor:
-    if reader.kind == "number":
-        return graph.input(name, DOUBLE, [None, 1], "a number; NaN if missing")
-    if reader.kind in ("date", "zoned date"):
+def _column(graph: Graph, name: str, kind: ColumnType, dtype: Dtype | None) -> Tensor:
+    if isinstance(kind, Category):
+        if dtype is None or dtype.kind in "OU":
+            text = graph.input(name, TEXT, [None, 1], "a level; empty if missing")
+            return _looked_up(text, "strings", _codes_of_texts(kind))
+        return _numeric_levels(graph, name, kind, dtype)
+    if isinstance(kind, Ignored):
+        if kind.numeric if dtype is None else dtype.kind not in "OU":
+            return graph.input(name, DOUBLE, [None, 1], "not used") * math.nan
+        return _looked_up(graph.input(name, TEXT, [None, 1], "not used"), "strings", {"": 0})
+    if dtype is not None and dtype.kind in "OU":
+        raise TypeError(f"the graph takes column {name!r} as a number, but its input is text")
+    if isinstance(kind, Date):
         seconds = graph.input(name, DOUBLE, [None, 1], "seconds since 1970; NaN if missing")
         return (seconds * 1e6).apply("Round")
-    note = "not used" if reader.kind == "unused" else "a level; empty if missing"
-    codes = _spellings(reader)
-    text = graph.input(name, TEXT, [None, 1], note)
-    return text.apply(
-        "LabelEncoder",
-        keys_strings=list(codes),
-        values_int64s=list(codes.values()),
-        default_int64=UNSEEN,
-    ).apply("Cast", to=DOUBLE)
+    return graph.input(name, DOUBLE, [None, 1], "a number; NaN if missing")
 
 
-def _spellings(reader: Reader) -> dict[str, int]:
-    """The code of each level and gap, in its usual spellings."""
-    codes = {}
-    for level in (*_GAPS, *reader.levels):
-        cases = level, level.lower(), level.upper(), level.title()
-        for text in (*cases, f" {level}", f"{level} ", f"{level}.0"):
-            with suppress(ValueError):  # it could be any of several levels
-                codes[text] = reader.code(text)
-    return {text: code for text, code in codes.items() if code != UNSEEN}
+def _looked_up(
+    cells: Tensor, key_type: str, codes: Mapping[str, int] | Mapping[int, int]
+) -> Tensor:
+    settings = {f"keys_{key_type}": list(codes), "values_int64s": list(codes.values())}
+    return cells.apply("LabelEncoder", name="", default_int64=UNSEEN, **settings).apply(
+        "Cast", to=DOUBLE
+    )
+
+
+def _codes_of_texts(kind: Category) -> dict[str, int]:
+    """The code of every text that training saw, and of the usual other spellings."""
+    texts = list(kind.spellings)
+    for level in (*_MISSING, *kind.levels):
+        texts += level, level.lower(), level.upper(), level.title()
+        texts += f" {level}", f"{level} ", f"{level}.0"
+        texts += (unicodedata.normalize(form, level) for form in ("NFC", "NFD"))
+    return {text: code for text in dict.fromkeys(texts) if (code := kind.code(text)) != UNSEEN}
+
+
+def _numeric_levels(graph: Graph, name: str, kind: Category, dtype: Dtype) -> Tensor:
+    """Levels that arrive as numbers are matched as numbers: a runtime's own text for one varies."""
+    keys = {"0", "1", *filter(None, map(spelling.number_key, kind.levels))}
+    if dtype.kind == "f":
+        numbers = [spelling.number(text) for text in (*keys, *kind.levels)]
+        values = np.unique(np.array([x for x in numbers if x is not None], dtype)).tolist()
+    else:
+        values = sorted(int(key) for key in keys if key.lstrip("-").isdigit())
+        values = [value for value in values if abs(value) < 2**63]
+    codes = {value: code for value in values if (code := kind.code(value)) != UNSEEN}
+    if kind.levels and not codes:
+        raise TypeError(
+            f"column {name!r} has levels such as {kind.levels[0]!r}, but its input is {dtype}"
+        )
+    if dtype.kind != "f":
+        return _looked_up(graph.input(name, INTEGER, [None, 1]), "int64s", codes or {0: UNSEEN})
+    cells = graph.input(name, DOUBLE, [None, 1])
+    matches = cells.apply("Equal", np.array([[*codes]], float)).apply("Cast", to=DOUBLE)
+    found = matches @ (np.array([*codes.values()], float)[:, np.newaxis] - UNSEEN) + float(UNSEEN)
+    return cells.apply("Equal", cells).apply("Where", found, float(kind.code(None)))
 
 
 def embed(embedding: Embedding, table: Tensor) -> Tensor:

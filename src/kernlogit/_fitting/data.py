@@ -14,7 +14,7 @@ from .. import _checks
 from .._inputs import labels as labelling
 from .._inputs.labels import Labels
 from .._inputs.moments import Moments
-from .._inputs.rows import Rows
+from .._inputs.rows import Rows, spread
 from .._inputs.schema import Schema
 from .._losses import Loss
 from .._operators.points import Points
@@ -52,6 +52,10 @@ class TrainingData(ABC):
     @abstractmethod
     def draw(self, count: int, seed: int) -> Rows:
         """Up to `count` distinct rows, drawn by weight."""
+
+    @abstractmethod
+    def sample(self, count: int) -> Rows:
+        """Up to `count` evenly spaced rows, among those with any weight."""
 
     @abstractmethod
     def shards(self, landmarks: Points, memory: float) -> Shards:
@@ -109,6 +113,10 @@ class Dataset(TrainingData):
         return self.rows[
             np.sort(Draw.earliest(self.rows, Draw.times_of(self.weights, seed), count))
         ]
+
+    def sample(self, count: int) -> Rows:
+        weighted = np.flatnonzero(self.weights)
+        return self.rows[weighted[spread(len(weighted), count)]]
 
     def shards(self, landmarks: Points, memory: float) -> OneShard:
         return OneShard(Strips(self.rows, landmarks, memory), self.loss())

@@ -55,7 +55,8 @@ def fit(
         default), ``"laplacian"``, ``"chi2"``, ``"poly"``, ``"linear"``, ``"cosine"`` or
         ``"tanimoto"``. A name's gamma is one over a sum across the weighted columns: of
         variances; for ``"laplacian"``, of standard deviations; for ``"chi2"``, of variances
-        over means. ``"poly"`` has degree 3 and coef0 1.
+        over means. Outlying cells are left out of that, and a column in far larger units gets
+        a gamma of its own. ``"poly"`` has degree 3 and coef0 1.
     C : float
         Larger follows the data more closely. ``inf`` is no penalty. Many labels may have one each.
     fit_intercept : bool

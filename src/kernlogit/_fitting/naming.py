@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._inputs import schema
-from .._inputs.moments import Moments
+from .._formulas.maps import NonNegative
+from .._inputs import scales, schema
 from .._inputs.objects import ObjectSchema, are_objects
 from .._inputs.rows import Rows
 from .._kernels.base import Kernel
@@ -37,6 +37,13 @@ _VARIANCE_RANGE = 1e290
 
 def is_precomputed(kernel: object) -> bool:
     return isinstance(kernel, str) and kernel == schema.PRECOMPUTED
+
+
+def needs_non_negative(kernel: object) -> bool:
+    if isinstance(kernel, str) and kernel in _NAMED:
+        kernel = _NAMED[kernel][0]()
+    terms = kernel._formula().terms if isinstance(kernel, Kernel) else ()
+    return any(isinstance(step, NonNegative) for term in terms for step in term.maps[:1])
 
 
 def read_rows(kernel: object, X: object) -> tuple[schema.Schema, Rows]:
@@ -102,7 +109,7 @@ def _resolve(kernel: object, options: Options, data: Callable[[], TrainingData])
     return make(**settings)
 
 
-def _gamma(rule: str, kernel: str, data: TrainingData) -> float:
+def _gamma(rule: str, kernel: str, data: TrainingData) -> float | Array:
     n_columns = data.schema.n_columns
     if rule == "auto":
         return 1 / n_columns
@@ -111,20 +118,26 @@ def _gamma(rule: str, kernel: str, data: TrainingData) -> float:
     if rule != "variance":
         raise ValueError(f'gamma must be "variance", "scale", "auto" or a number, got {rule!r}')
     moments = data.moments(weighted=True)
-    variance = moments.variances.sum()
+    sample = data.sample(scales.sample_size(n_columns if moments.columns is None else 1))
+    kept = slice(None) if moments.columns is None else moments.columns
+    variances, units = scales.robust_scales(sample, kept, moments.variances)
+    if kernel not in ("rbf", "laplacian"):
+        units = None  # the others take one gamma, or depend on the units in another way
+    variance = (variances if units is None else variances / units / units).sum()
     # The squares of tiny features vanish, which must not pass for equal rows.
     all_equal = (
         variance == 0 and not 0 < np.abs(moments.mean).max(initial=0) < _VARIANCE_RANGE**-0.5
     )
     if not (all_equal or 1 / _VARIANCE_RANGE < variance < _VARIANCE_RANGE):
         raise OverflowError("the variance of X is beyond float64; standardise the features")
-    return 1 / float(_typical_distances(kernel, moments).sum() or 1)
-
-
-def _typical_distances(kernel: str, moments: Moments) -> Array:
-    """About each column's share of the kernel's distance between two rows."""
+    # About each column's share of the kernel's distance between two rows.
+    power, distances = 2, variances
     if kernel == "laplacian":
-        return np.sqrt(moments.variances)
-    if kernel == "chi2":
-        return moments.variances / np.where(moments.mean > 0, moments.mean, 1)
-    return moments.variances
+        power, distances = 1, np.sqrt(variances)
+    elif kernel == "chi2":
+        distances = variances / np.where(moments.mean > 0, moments.mean, 1)
+    if units is None:
+        return 1 / float(distances.sum() or 1)
+    rates = np.full(n_columns, np.median(units) ** -power)
+    rates[kept] = units**-power
+    return rates / (distances @ rates[kept])

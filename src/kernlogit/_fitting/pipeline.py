@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .. import _checks, _threads
+from .._inputs.frames import require_same_order
 from .._models.model import Model
 from . import multilabel, naming
 from .data import Dataset, LabelledRows, TrainingData
@@ -15,6 +16,7 @@ from .plan import Plan
 def read_data(
     X: object, y: object, sample_weight: object, kernel: object, options: Options
 ) -> Dataset:
+    require_same_order({"X": X, "y": y, "sample_weight": sample_weight})
     kind = LabelledRows if options.multilabel else Dataset
     return kind.of(*naming.read_rows(kernel, X), y, sample_weight, options.classes)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,10 @@ from scipy import sparse
 
 from .. import _checks
 from .._types import DOUBLE, Array
-from .schema import column_names
-from .spelling import is_missing
+from .frames import column_names
+from .levels import merge_spellings
+from .schema import feature_names
+from .spelling import is_blank, is_missing, text_key
 
 # Probabilities that were stored in float32, or printed to six digits, sum to 1 within this.
 _SUM_TOLERANCE = 1e-5
@@ -54,7 +57,10 @@ class Labels:
     def targets(self, present: Array) -> Array:
         """What the loss takes: a column per present class, or of two only the second."""
         columns = np.flatnonzero(present)
-        columns = columns[1:] if len(columns) == 2 else columns
+        return self.shares(columns[1:] if len(columns) == 2 else columns)
+
+    def shares(self, columns: Array) -> Array:
+        """How much of each row belongs to each of these classes."""
         if self.values.ndim == 2:
             return np.ascontiguousarray(self.values[:, columns])
         _checks.fits_in_memory(
@@ -77,32 +83,81 @@ def present_classes(classes: Array, totals: Array) -> Array:
 
 def read(y: object, n_rows: int, classes: object = None) -> Labels:
     """Check y. `classes` names probability columns, or fixes the set and order of labels."""
+    labels = read_as_spelled(y, n_rows, classes)
+    if labels.values.ndim == 2:
+        return labels
+    if classes is None:
+        listed = classes_among(labels.classes, np.bincount(labels.values))
+    else:
+        listed = _class_list(classes)
+    if listed is labels.classes:
+        return labels
+    return Labels(listed, _positions(labels.classes, listed)[labels.values])
+
+
+def read_as_spelled(y: object, n_rows: int, classes: object) -> Labels:
+    """y with a class for each different label, before their spellings are merged."""
     array = as_array(y, "y")
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != n_rows:
         raise ValueError(f"y must have one row for each of {n_rows} rows, got shape {array.shape}")
-    listed = None if classes is None else _class_list(classes)
     if array.ndim == 2:
-        return _probability_rows(array, listed, column_names(y, lambda name: name))
+        listed = None if classes is None else _class_list(classes)
+        return _probability_rows(array, listed, column_names(y))
     found, codes = distinct(array, "y")
     if found.dtype.kind in "fO" and any(isinstance(v, float) and v % 1 for v in found.tolist()):
         raise ValueError(
             "y holds fractional numbers, which are not class labels; "
             "for probabilities pass one column per class, such as np.column_stack([1 - y, y])"
         )
-    if listed is None:
-        return Labels(found, codes)
-    index = {label: place for place, label in enumerate(listed.tolist())}
-    unknown = [label for label in found.tolist() if label not in index]
-    if unknown:
+    if found.dtype.kind in "OSTU" and is_blank(found[0]) and classes is None:  # blanks sort first
+        raise ValueError(
+            f"y has a blank label at index {np.argmin(codes)}; drop the rows that have no label, "
+            "or list the blank in `classes` if it is a class"
+        )
+    return Labels(found, codes)
+
+
+def classes_among(found: Array, counts: Array) -> Array:
+    """The classes among distinct labels: of those spelled alike, only the commonest spelling."""
+    texts = found.tolist()
+    if not all(isinstance(text, str) and not isinstance(text, enum.Enum) for text in texts):
+        return found
+    merged = merge_spellings(dict(zip(texts, counts.tolist(), strict=True)))
+    kept = np.array([merged.level_of[text] == text for text in texts])
+    if kept.sum() == 1:  # with no other class, the difference must be meant
+        return found
+    if merged.contested:
+        raise ValueError(
+            f"y has the labels {merged.contested}, which differ only by case and are all common. "
+            "Spell them alike if they are one class; else list them in `classes`, or use numbers"
+        )
+    return found if kept.all() else found[kept]
+
+
+def _positions(found: Array, classes: Array) -> Array:
+    """The position of each label among the classes: as it is, or else in another spelling."""
+    index = {label: place for place, label in enumerate(classes.tolist())}
+    for keep_case in (True, False):
+        if not (unknown := [label for label in found.tolist() if label not in index]):
+            break
+        alike: dict[str, list[int]] = {}
+        for place, label in enumerate(classes.tolist()):
+            if isinstance(label, str):
+                alike.setdefault(text_key(label, keep_case=keep_case), []).append(place)
+        for label in unknown:
+            places = isinstance(label, str) and alike.get(text_key(label, keep_case=keep_case))
+            if places and len(places) == 1:
+                index[label] = places[0]
+    if unknown := [label for label in found.tolist() if label not in index]:
         raise ValueError(f"y holds labels that are not among the classes: {unknown[:10]}")
-    return Labels(listed, np.array([index[label] for label in found.tolist()], np.intp)[codes])
+    return np.array([index[label] for label in found.tolist()], np.intp)
 
 
 def read_many(Y: object, n_rows: int, classes: object) -> Labels:
     """Check yes/no labels. `classes` names their columns."""
-    own = column_names(Y, lambda name: name)
+    own = column_names(Y)
     if isinstance(Y, np.ma.MaskedArray):
         Y = np.ma.filled(Y.astype(DOUBLE), np.nan)
     array = as_array(Y.toarray() if isinstance(Y, (sparse.sparray, sparse.spmatrix)) else Y, "y")
@@ -115,7 +170,7 @@ def read_many(Y: object, n_rows: int, classes: object) -> Labels:
     values = _checks.real_array(array, "y").astype(DOUBLE)
     if len(wrong := np.argwhere(~(np.isnan(values) | (values == 0) | (values == 1)))):
         row, column = wrong[0]
-        label = _checks.column_label(column, column_names(Y, str))
+        label = _checks.column_label(column, feature_names(Y))
         raise ValueError(
             f"with multilabel=True, y must hold 0, 1 or NaN, but row {row} of "
             f"{label} is {values[row, column]:g}"
@@ -152,15 +207,16 @@ def as_array(labels: object, name: str) -> Array:
     if np.ma.is_masked(labels):
         raise ValueError(f"{name} has masked, so missing, labels")
     try:
-        array = np.asarray(labels)
+        array = np.asarray(_checks.without_arrow_nulls(labels))
     except ValueError as error:
         raise ValueError(f"{name} is not rectangular: {error}") from None
     if not isinstance(labels, (list, tuple)):
         return array
     if array.dtype.kind in "US":
-        # NumPy has turned any numbers among the strings, NaN included, into strings.
+        # NumPy has turned any numbers, NaN included, and any members of an Enum into strings.
         given = np.asarray(labels, dtype=object)
-        if any(isinstance(label, (numbers.Number, np.bool_)) for label in given.flat):
+        kinds = set(map(type, given.flat))
+        if any(issubclass(kind, (numbers.Number, np.bool_, enum.Enum)) for kind in kinds):
             return given
     # Integers that share no integer type have been rounded to floats.
     if array.dtype.kind == "f" and all(isinstance(label, numbers.Integral) for label in labels):

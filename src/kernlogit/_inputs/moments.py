@@ -16,6 +16,7 @@ class Moments(NamedTuple):
     weight: float
     mean: Array
     squares: Array
+    columns: Array | None = None  # those that are not left out
 
     @classmethod
     def of_dense(cls, X: Array, weights: Array) -> Moments:
@@ -33,13 +34,13 @@ class Moments(NamedTuple):
     @classmethod
     def of_sparse(cls, X: sparse.csr_array, weights: Array) -> Moments:
         total = float(weights.sum())
-        _, columns = np.unique(X.indices, return_inverse=True)
+        kept, columns = np.unique(X.indices, return_inverse=True)
         entry_weights = np.repeat(weights, np.diff(X.indptr))
         mean = np.bincount(columns, entry_weights * X.data) / total
         lacking = np.count_nonzero(weights) > np.bincount(columns, entry_weights > 0)
         of_zeros = (total - np.bincount(columns, entry_weights)) * lacking * np.square(mean)
         of_entries = np.bincount(columns, entry_weights * np.square(X.data - mean[columns]))
-        return cls(total, mean, of_entries + of_zeros)
+        return cls(total, mean, of_entries + of_zeros, kept)
 
     def merge(self, other: Moments) -> Moments:
         """The moments of both sets of rows, with no cancellation (Chan, Golub and LeVeque 1979)."""

@@ -75,6 +75,14 @@ class ObjectSchema(Schema):
 
 @dataclass(frozen=True)
 class SequenceSchema(ObjectSchema):
+    def read(self, X: object, name: str = "X", *, allow_empty: bool = False) -> Rows:
+        # Biopython's Seq and SeqRecord would pass for lists of letters.
+        if hasattr(type(X), "__bytes__") and not hasattr(X, "shape"):
+            raise TypeError(
+                f"{name} must be a list of rows, got a {type(X).__name__}; put one row in a list"
+            )
+        return super().read(X, name, allow_empty=allow_empty)
+
     def _checked(self, rows: list[object], name: str) -> list[object]:
         """In upper case."""
         texts: list[object] = []

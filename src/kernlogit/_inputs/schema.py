@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from .. import _checks
 from .._types import DOUBLE, Array, Matrix
+from . import frames
 from .rows import DenseRows, PrecomputedRows, Rows, SparseRows
 
-Name = TypeVar("Name")
 PRECOMPUTED = "precomputed"
-_TEMPORAL = re.compile("date|time|duration|period", re.IGNORECASE)
 _RAW_TABLE = "kl.learn takes a raw table, with text, dates and missing values"
 
 
@@ -45,8 +43,10 @@ class Schema:
         return self.read(X, "X_train")
 
     def require_names(self, X: object, name: str) -> None:
-        names, expected = column_names(X, str), self.names
+        names, expected = feature_names(X), self.names
         if names is None or expected is None or names == expected:
+            return
+        if (names := frames.restore_renamed(names, expected)) == expected:
             return
         missing, unexpected = sorted({*expected} - {*names}), sorted({*names} - {*expected})
         if missing or unexpected or len(names) != len(expected):
@@ -133,13 +133,12 @@ def read_precomputed(X: object, name: str) -> tuple[Schema, Rows]:
     _checks.square(K, name)
     _checks.finite(K, name)
     rows = PrecomputedRows(K.T if K.flags.f_contiguous else K, K.diagonal().astype(DOUBLE))
-    return PrecomputedSchema(len(K), column_names(X, str)), rows
+    return PrecomputedSchema(len(K), feature_names(X)), rows
 
 
-def column_names(X: object, convert: Callable[[object], Name]) -> tuple[Name, ...] | None:
-    """The names of a data frame's columns."""
-    columns = getattr(X, "columns", None)
-    return None if columns is None else tuple(map(convert, getattr(X, "column_names", columns)))
+def feature_names(X: object) -> tuple[str, ...] | None:
+    names = frames.column_names(X)
+    return None if names is None else tuple(map(str, names))
 
 
 def places(chosen: object, names: Sequence[str] | None, n_columns: int, name: str) -> list[int]:
@@ -163,7 +162,9 @@ def places(chosen: object, names: Sequence[str] | None, n_columns: int, name: st
 
 
 def _numbers(X: object, name: str, allow_empty: bool) -> Rows:
-    names = column_names(X, str)
+    names = feature_names(X)
+    if getattr(X, "ndim", None) == 1 and len(X) and np.ndim(next(iter(X))) == 1:  # type: ignore[arg-type, call-overload]
+        X = list(X)  # type: ignore[call-overload]  # a column with an array in each cell
     values = X if isinstance(X, (sparse.sparray, sparse.spmatrix)) else _real(X, name, names)
     if values.ndim != 2:
         raise ValueError(
@@ -203,13 +204,9 @@ def _canonical(X: sparse.sparray | sparse.spmatrix, name: str) -> sparse.csr_arr
 
 def _real(X: object, name: str, names: Sequence[str] | None) -> Array:
     """`real_array`, with errors that name the column."""
-    if names:
-        # polars hands dates to NumPy as plain numbers.
-        types = X.schema.types if hasattr(X, "column_names") else getattr(X, "dtypes", ())  # type: ignore[attr-defined]
-        for kind in dict.fromkeys(types):
-            if _TEMPORAL.match(str(kind)):
-                column = _checks.column_label(list(types).index(kind), names)
-                raise TypeError(f"{name} must hold numbers, but {column} is {kind}. {_RAW_TABLE}")
+    if names and (found := frames.temporal_column(X)):  # polars hands dates to NumPy as numbers
+        column = _checks.column_label(found[0], names)
+        raise TypeError(f"{name} must hold numbers, but {column} is {found[1]}. {_RAW_TABLE}")
     try:
         return _checks.real_array(X, name)
     except (TypeError, ValueError) as error:
@@ -219,7 +216,7 @@ def _real(X: object, name: str, names: Sequence[str] | None) -> Array:
 
 
 def _first_non_number(X: object, names: Sequence[str] | None) -> str | None:
-    cells = np.asarray(X, object)
+    cells = np.asarray(_checks.without_arrow_nulls(X), object)
     records = cells.ndim == 1 and len(cells) and all(isinstance(row, dict) for row in cells)
     if records:
         names = list(map(str, keys := list(cells[0])))

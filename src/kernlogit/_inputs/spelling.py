@@ -6,16 +6,20 @@ import datetime
 import math
 import numbers
 import re
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
 
 EPOCH = datetime.datetime(1970, 1, 1)
 MICROSECOND = datetime.timedelta(microseconds=1)
-# Text that stands for a gap among numbers or dates. Among categories it is a level like any other.
-_GAP_MARKS = {"?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"}
+# Text for a missing number or date. Among categories it is a level like any other.
+MISSING_MARKS = {"?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"}
 _TRUTHS = {"false": 0.0, "true": 1.0}
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+# Possessive repeats keep the time linear in the length of a cell.
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?", re.ASCII)
+_WHOLE_NUMBER = re.compile(r"\+?(-?)0*+(\d++)(\.0*+)?", re.ASCII)
+_SPACE_BESIDE_A_NON_DIGIT = re.compile(r"(?<!\d) | (?!\d)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 
 
@@ -29,8 +33,8 @@ def is_blank(cell: object) -> bool:
     return not cell.strip() if isinstance(cell, (str, bytes)) else is_missing(cell)
 
 
-def is_gap(cell: object) -> bool:
-    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in _GAP_MARKS)
+def means_missing(cell: object) -> bool:
+    return is_blank(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING_MARKS)
 
 
 def number(cell: object) -> float | None:
@@ -62,7 +66,7 @@ def instant(cell: object) -> datetime.datetime | None:
         return cell
     if isinstance(cell, datetime.date):
         return datetime.datetime(cell.year, cell.month, cell.day)
-    return None
+    return getattr(cell, "start_time", None)  # of a pandas Period
 
 
 def microseconds(moment: datetime.datetime) -> float:
@@ -78,15 +82,24 @@ def level(cell: object) -> str:
         return " ".join(cell.split())
     if isinstance(cell, (float, np.floating, Decimal)) and math.isfinite(cell) and not cell % 1:
         cell = int(cell)
-    elif (moment := instant(cell)) is not None:
+    elif not hasattr(cell, "start_time") and (moment := instant(cell)) is not None:
         cell = moment.isoformat().removesuffix("T00:00:00")
     return str(cell)
 
 
-def loosely(text: str) -> str:
-    """What is left of a level or a name without its case, its spaces or a number's spelling."""
-    value = number(text)
-    # A float32 has seven digits, and longer whole numbers must not be rounded together.
-    if value is not None and abs(value) < 1e7:
+def text_key(text: str, *, keep_case: bool = False) -> str:
+    """What is left of a level or a name without its spaces, its Unicode form and its case."""
+    plain = " ".join(unicodedata.normalize("NFKC", text).split())
+    plain = _SPACE_BESIDE_A_NON_DIGIT.sub("", plain)  # "1 23" is not "12 3"
+    return plain if keep_case else unicodedata.normalize("NFKC", plain.casefold())
+
+
+def number_key(text: str) -> str | None:
+    """One text for a number in any spelling: "007", "7.0" and "7e0" are all "7"."""
+    if (value := number(text)) is None:
+        return None
+    # A float32 has seven digits, but longer whole numbers must not be rounded together.
+    if abs(value) < 1e7:
         return f"{value:.7g}"
-    return "".join(text.casefold().split())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] + whole[2] if whole else f"{value:.17g}"

@@ -81,6 +81,9 @@ class Cosine(Kernel):
 class Tanimoto(Kernel):
     """``x . y / (|x|^2 + |y|^2 - x . y)``, and 1 between two rows of zeros. It suits sets.
 
+    On bits it is RDKit's Tanimoto similarity, except that RDKit gives 0 between two empty
+    fingerprints. On counts, RDKit's is `MinMax`.
+
     Rows of zeros and ones, of any type, take a fast path. Bits that you have packed into bytes
     would be read as counts: unpack them first.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from .._formulas.embedding import VIEWS, Channel, Embedding
 from .._formulas.formula import Formula, Term
 from .._formulas.metrics import Manhattan, Metric, Squared
 from .._formulas.profiles import Decay, MaternDecay, Profile
-from .._inputs.columns import Column
+from .._inputs.column_types import from_description
 from .._inputs.table import TableSchema
 from .._types import Array
 from .base import Kernel
@@ -39,6 +39,10 @@ FAMILIES = {
 }
 
 
+# The distance between two knots or levels, in a part that joins only equal rows.
+_NARROW = 1000.0
+
+
 class Part(NamedTuple):
     family: str
     heights: tuple[tuple[float, ...], ...]  # of each number's warp, at its knots
@@ -51,7 +55,7 @@ class _TableKernel(Kernel):
     """A sum of parts, each with its own amplitude and its own embedding of the same channels."""
 
     names: tuple[str, ...] | None
-    columns: tuple[Column, ...]
+    columns: tuple[tuple[object, ...], ...]  # as their types describe themselves
     channels: tuple[Channel, ...]
     parts: tuple[Part, ...]
     amplitudes: tuple[float, ...]
@@ -61,7 +65,7 @@ class _TableKernel(Kernel):
         if np.shape(self.amplitudes) != (len(self.parts),):
             raise ValueError(f"amplitudes must be a list of {len(self.parts)} numbers")
         self._set(
-            columns=tuple(map(Column._make, self.columns)),
+            columns=tuple(from_description(column).described() for column in self.columns),
             channels=tuple(map(Channel._make, self.channels)),
             parts=tuple(map(Part._make, self.parts)),
             amplitudes=tuple(_checks.number(value, "an amplitude") for value in self.amplitudes),
@@ -73,12 +77,21 @@ class _TableKernel(Kernel):
     def parameters(self) -> dict[str, object]:
         return {"amplitudes": self.amplitudes, "length_scale": self.length_scale}
 
+    def _with_row_effects(self, amplitude: float) -> _TableKernel:
+        """With one more part, so narrow that it joins only equal rows."""
+        numbers = [channel for channel in self.channels if channel.knots]
+        heights = tuple(tuple(_NARROW * k for k in range(len(c.knots))) for c in numbers)
+        part = Part("laplacian", heights, (), (_NARROW,) * (len(self.channels) - len(numbers)))
+        return replace(self, parts=(*self.parts, part), amplitudes=(*self.amplitudes, amplitude))
+
     def _formula(self) -> Formula:
         return self._built
 
     @cached_property
     def _built(self) -> Formula:
-        table = TableSchema(len(self.columns), self.names, self.columns)
+        table = TableSchema(
+            len(self.columns), self.names, tuple(map(from_description, self.columns))
+        )
         knots = [np.array(channel.knots) for channel in self.channels if channel.knots]
         columns = [column for c in self.channels for column in (c.column, *c.stand_in[:1])]
         views = {channel.view for channel in self.channels}

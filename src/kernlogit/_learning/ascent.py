@@ -43,8 +43,10 @@ class Learned(NamedTuple):
 def learn_kernel(
     table: TableSchema, seen: Observations, rng: np.random.Generator, show: Callable[[str], None]
 ) -> Learned:
-    size = np.interp(2 * len(seen.masses) / seen.masses.shape[1], _ROWS_OF_A_PAIR, _BATCH_SIZES)
-    ascent, batches = Ascent(table, seen), Batches(seen.masses, int(size), rng)
+    size = np.interp(
+        2 * len(seen.class_weights) / seen.class_weights.shape[1], _ROWS_OF_A_PAIR, _BATCH_SIZES
+    )
+    ascent, batches = Ascent(table, seen), Batches(seen.class_weights, int(size), rng)
     for step in range(STEPS if ascent.channels else 0):
         if step % _STEPS_PER_SURVEY == 0:
             batches.favour_confusable_pairs(ascent.similarity)
@@ -53,14 +55,15 @@ def learn_kernel(
         show("the kernel")
     parts = tuple(setting.part() for setting in ascent.settings)
     amplitudes = tuple(setting.amplitude for setting in ascent.settings)
-    kernel = _TableKernel(table.names, table.columns, ascent.channels, parts, amplitudes)
+    columns = tuple(kind.described() for kind in table.columns)
+    kernel = _TableKernel(table.names, columns, ascent.channels, parts, amplitudes)
     loss, weight = np.sum(ascent.losses[int((1 - _SETTLED) * len(ascent.losses)) :] or [(1, 1)], 0)
     return Learned(kernel, float(loss / weight))
 
 
 class Ascent:
     def __init__(self, table: TableSchema, seen: Observations) -> None:
-        encoding = Encoding.of(table, seen.values, seen.masses.sum(axis=1))
+        encoding = Encoding.of(table, seen.values, seen.class_weights.sum(axis=1))
         self.channels = (*encoding.numbers, *encoding.codes)
         self._seen, self._located = seen, encoding.locate(seen.values)
         self._blueprints = [Blueprint(design, encoding) for design in DESIGNS]
@@ -87,7 +90,7 @@ class Ascent:
                 part.amplitude[:] -= 1  # it was too large for float32
         else:
             # A batch stands for its whole pair, and k classes hold as much as k - 1 pairs.
-            pairs_per_draw = (self._seen.masses.shape[1] - 1) / len(draws)
+            pairs_per_draw = (self._seen.class_weights.shape[1] - 1) / len(draws)
             for optimiser, *gradients in zip(self._optimisers, *found, strict=True):
                 total = sum(map(np.multiply, gradients, (draw.multiple for draw in draws)))
                 optimiser.ascend(pairs_per_draw * total, rate)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._formulas.embedding import DAY, VIEWS, YEAR, Channel
-from .._inputs.columns import Kind
+from .._inputs.column_types import Category, ColumnType, Date
 from .._inputs.table import TableSchema
 from .._types import TINY, Array
 from .stand_ins import with_stand_ins
@@ -53,9 +53,9 @@ class Encoding(NamedTuple):
             known = ~np.isnan(cells)
             if known.any() and not known.all():
                 codes.append(Channel(place, "missing"))
-            if column.kind == "category" and cells.min() < cells.max():
+            if isinstance(column, Category) and cells.min() < cells.max():
                 codes.append(Channel(place, "value"))
-            for view in _numeric_views(column.kind, cells[known]):
+            for view in _numeric_views(column, cells[known]):
                 knots, heights, median = _start(VIEWS[view](cells[known]), weights[known])
                 if len(knots) > 1:
                     numbers.append(Channel(place, view, tuple(knots.tolist()), median))
@@ -75,10 +75,10 @@ class Encoding(NamedTuple):
         return Located(pieces, fractions, codes)
 
 
-def _numeric_views(kind: Kind, known: Array) -> Iterator[str]:
-    if kind != "category" and len(known):
+def _numeric_views(kind: ColumnType, known: Array) -> Iterator[str]:
+    if not isinstance(kind, Category) and len(known):
         yield "value"
-        if kind != "number":
+        if isinstance(kind, Date):
             span = np.ptp(known)
             yield from (view for view, period in _CYCLES.items() if span > _FEWEST_TURNS * period)
 

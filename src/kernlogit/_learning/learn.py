@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Literal
 
@@ -17,7 +17,8 @@ from .._fitting.hard_rows import redrawn
 from .._fitting.options import Options
 from .._fitting.plan import Plan
 from .._inputs import labels as labelling
-from .._inputs.table import read_table
+from .._inputs.frames import require_same_order
+from .._inputs.table import read_table, refuse_row_numbers
 from .._models.model import Model
 from .._solvers.monitor import progress_bar
 from .._tuning import splits
@@ -45,6 +46,7 @@ def learn(
     X: Data,
     y: Data,
     *,
+    kinds: Mapping[str | int, str] | None = None,
     categorical: Iterable[str | int] | str | int | None = None,
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
@@ -64,6 +66,8 @@ def learn(
     X : data frame, array or list of dicts
         From pandas, polars or Arrow. It may hold numbers, categories, text levels, booleans,
         dates and missing values. Later rows are matched to it by column name and by level.
+    kinds : dict, optional
+        How to read some columns, by name or position: ``"number"``, ``"category"`` or ``"ignore"``.
     categorical : list of str or int, optional
         Columns, by name or position, to read as categories whatever their type.
     cv : int, splitter or list of (train, test) row numbers, optional
@@ -113,8 +117,13 @@ def learn_with(
     bar = progress_bar(options.solver.progress, "learn", " steps")
     with _threads.limit(options.n_threads):
         with bar as show:
-            rows = read_table(X, categorical)
+            require_same_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
+            rows = read_table(X, categorical, settings["kinds"])
             data = Dataset.of(rows.table, rows, y, sample_weight, options.classes)
+            refuse_row_numbers(rows, data.labels.hard(), settings["kinds"])
+            if options.class_weight is not None:
+                data = data.with_class_weight(options.class_weight)
+                options = replace(options, class_weight=None)
             # Settings are checked, and splits made, before the long work.
             plan = Plan.of(data, _sized(options, data) if automatic else options)
             folds = _folds(cv, groups, data, options.random_state)
@@ -124,6 +133,8 @@ def learn_with(
             seen = observe(data, groups, rng)
             kernel, loss = learn_kernel(rows.table, seen, rng, show)
             C = _default_C(int(data.present.sum()), loss) / seen.unit
+            if seen.row_variance:
+                kernel = kernel._with_row_effects(seen.row_variance / (C * seen.unit))
             if folds:
                 C = _held_out_C(Folds(plan, kernel, folds), C, show)
         if seen.data is not data:

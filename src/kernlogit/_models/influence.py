@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .. import _checks, _threads
-from .._inputs.columns import Column, Reader
+from .._inputs.column_types import Category, Number
 from .._inputs.rows import Rows, spread
 from .._inputs.table import TableRows
 from .._operators import blocks
@@ -62,12 +62,11 @@ class Effect(NamedTuple):
 def effect(model: Model, rows: Rows, column: int) -> Effect:
     if not model._center_rows.is_dense:
         raise ValueError("effects needs dense rows of numbers, or a table")
-    is_table = isinstance(rows, TableRows)
-    reader = rows.table.readers[column] if is_table else Reader(Column("number"), "")  # type: ignore[attr-defined]
+    kind = rows.table.columns[column] if isinstance(rows, TableRows) else Number()
     values = np.concatenate([rows[block].dense()[:, column] for block in rows.blocks()])
     known, sample = np.sort(values[~np.isnan(values)]), rows.spread(_AVERAGED_ROWS).dense().copy()
     grid, counts = np.unique(known, return_counts=True)
-    if reader.kind == "category":
+    if isinstance(kind, Category):
         grid = grid[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
     elif len(grid) > 2 * _GRID:
         inner = known[len(known) // 100 : len(known) - len(known) // 100]  # no wild ends
@@ -80,9 +79,9 @@ def effect(model: Model, rows: Rows, column: int) -> Effect:
 
     with _threads.limit(None):
         return Effect(
-            reader.kind == "category",
-            reader.cells(grid),
+            isinstance(kind, Category),
+            kind.cells(grid),
             np.reshape(list(map(mean_proba, grid)), (-1, len(model.classes))),
             mean_proba(np.nan) if len(known) < len(values) else None,
-            reader.cells(known[spread(len(known), 11)[1:-1]]),
+            kind.cells(known[spread(len(known), 11)[1:-1]]),
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import enum
 import json
 import os
 import shutil
@@ -25,7 +26,7 @@ from .._operators import blocks
 from .._types import DOUBLE, Array
 from .centers import read_centers
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Centers among which a kernel that holds a function is sampled, and how well it must agree.
 _SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
 
@@ -97,6 +98,8 @@ def _texts(centers: Array) -> list[str]:
 
 def _encode_label(label: Plain) -> Plain:
     label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, enum.Enum) and label == label.value:
+        label = label.value
     if type(label) is datetime.date:
         return {"date": label.isoformat()}
     if type(label) is bytes:

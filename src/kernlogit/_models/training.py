@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _checks
 from .._inputs import labels as labelling
+from .._inputs.frames import require_same_order
 from .._losses import Loss
 from .._operators import blocks
 from .._types import Array
@@ -27,6 +28,7 @@ class Training:
             raise ValueError(
                 "this takes a model of classes, not of many labels; fit one label by itself"
             )
+        require_same_order({"X_train": X_train, "y": y, "sample_weight": sample_weight})
         self._model, (coef, self._intercept) = model, model._solved_columns()
         self.rows = rows = model._schema.read_training(X_train)
         weights = _checks.weights(sample_weight, len(rows))

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 
-def _is_loaded(library: str) -> bool:
-    try:
-        return bool(ctypes.CDLL(library, os.RTLD_NOLOAD | os.RTLD_LAZY))
-    except (AttributeError, OSError):
-        return False
+def _gnu_openmp_is_loaded() -> bool:
+    """Under any name: a wheel bundles it as, for example, libgomp-e985bcbb.so.1."""
+    with suppress(OSError):
+        return b"/libgomp" in Path("/proc/self/maps").read_bytes()
+    return False
 
 
 # Whether another library brought GNU OpenMP in, and may have started its threads.
-OPENMP_WAS_LOADED = _is_loaded("libgomp.so.1")
+OPENMP_WAS_LOADED = _gnu_openmp_is_loaded()
 
 if sys.platform == "darwin":
     # It lets our libomp start beside those of scikit-learn and torch, which would else abort.

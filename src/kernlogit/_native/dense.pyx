@@ -4,10 +4,12 @@ This keeps a single thread pool busy and makes the bits independent of the threa
 Matrices are row-major with contiguous rows; BLAS sees their transposes.
 """
 
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
-from scipy.linalg cimport cython_blas as blas
+
+from scipy.linalg import cython_blas
 
 include "subnormals.pxi"
 
@@ -29,6 +31,15 @@ ctypedef void (*Gemm)(
     char*, char*, void*, void*, void*, void*, const void*, void*, const void*, void*, void*, void*,
     void*,
 ) noexcept nogil
+
+
+cdef Gemm scipy_gemm(str name) except NULL:
+    """A cimport would demand the integer size of the SciPy that this was built against."""
+    capsule = cython_blas.__pyx_capi__[name]
+    return <Gemm>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+
+
+cdef Gemm sgemm = scipy_gemm("sgemm"), dgemm = scipy_gemm("dgemm")
 
 cdef enum:
     PIECE = 192
@@ -57,7 +68,7 @@ cdef void gemm(
     const floating* a, blas_int lda, const floating* b, blas_int ldb, floating* c, blas_int ldc,
 ) noexcept nogil:
     cdef floating one = 1
-    cdef Gemm call = <Gemm>blas.sgemm if floating is float else <Gemm>blas.dgemm
+    cdef Gemm call = sgemm if floating is float else dgemm
     cdef unsigned mode = flush_subnormals()
     call(trans_a, trans_b, &m, &n, &k, &alpha, a, &lda, b, &ldb, &one, c, &ldc)
     restore_mode(mode)

@@ -13,7 +13,7 @@ from .._fitting.data import Dataset, LabelledRows
 from .._fitting.plan import Plan
 from .._kernels.base import Kernel
 from .._types import Array
-from . import splits, units
+from . import duplicates, splits
 from .scoring import Folds, LeaveOneOut
 from .search import minimise
 from .trials import WIDTHS, Search, Trial
@@ -34,7 +34,7 @@ class Chooser(NamedTuple):
         self, plan: Plan[Dataset], kernels: list[Kernel], widens: bool = True
     ) -> Choice:
         seed, n_classes, asked = plan.options.random_state, len(plan.data.classes), self.asked
-        data, unit_of_row, n_distinct = units.find(plan.data, self.sample_weights, seed)
+        data, unit_of_row, n_distinct = duplicates.grouped(plan.data, self.sample_weights, seed)
         search = Search(data, n_distinct, kernels, self.show, widens)
         if isinstance(asked, list):
             best, score = search.run(partial(Folds, plan, splits=asked))

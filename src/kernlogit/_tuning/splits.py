@@ -13,7 +13,7 @@ from .. import _checks
 from .._fitting.data import Dataset
 from .._inputs import labels as labelling
 from .._types import Array
-from .units import class_weights
+from .duplicates import class_weights
 
 DEFAULT_FOLDS = 5
 # The numbers of the rows to fit on, and of those to score.

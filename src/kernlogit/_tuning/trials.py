@@ -11,9 +11,9 @@ import numpy as np
 
 from .._fitting.data import Dataset
 from .._kernels.base import Kernel
+from .._types import Array
 from .scoring import Score, Scorer, is_costly
 from .search import WORTHWHILE, minimise
-from .wild import tamed
 
 # Powers of two times the given length scales, and powers of ten of C times the mean w K(x, x).
 WIDTHS = -6.0, 6.0
@@ -21,6 +21,8 @@ _STRENGTHS = -3.0, 6.0
 _FIRST_STRENGTH, _STRENGTH_STEP = 1.0, 0.6
 # Where trials are costly, one must promise to gain this much over all the rows together.
 _LEAST_NATS = 1.0
+# K(x, x) is an outlier at this many times its upper quartile.
+_OUTLYING = 100
 
 
 class Trial(NamedTuple):
@@ -50,7 +52,9 @@ class Search:
         self._tie = max(WORTHWHILE, 1 / len(data))  # a gain under one row's loss is no evidence
         self._enough = _LEAST_NATS / len(data) * is_costly(data)
         # Counting distinct rows makes a weight of 2 search the same values as the row twice.
-        traces = (data.weights @ tamed(kernel._at(data.rows).diagonal) for kernel in kernels)
+        traces = (
+            data.weights @ _without_outliers(kernel._at(data.rows).diagonal) for kernel in kernels
+        )
         self._units = [n_distinct / float(trace or data.weights.sum()) for trace in traces]
 
     def run(self, scorer_of: Callable[[Kernel], Scorer]) -> tuple[Trial, Score]:
@@ -113,3 +117,11 @@ class Search:
             loss_at, start, _STRENGTH_STEP, *_STRENGTHS, rival, self._enough
         )
         return loss
+
+
+def _without_outliers(diagonal: Array) -> Array:
+    """K(x, x), with each outlier replaced by the upper quartile. Else it alone would set C."""
+    if not (diagonal > 0).any():
+        return diagonal
+    usual = np.quantile(diagonal[diagonal > 0], 0.75, method="lower")
+    return np.where(diagonal / _OUTLYING <= usual, diagonal, usual)

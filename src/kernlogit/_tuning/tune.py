@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from .._fitting.multilabel import fit_labels
 from .._fitting.options import Options
 from .._fitting.pipeline import read_data
 from .._fitting.plan import Plan
+from .._inputs.frames import require_same_order
 from .._inputs.schema import PRECOMPUTED
 from .._models.model import Model
 from .._pickling import PickledByPublicName
@@ -27,7 +27,6 @@ from .._warnings import warn
 from . import splits
 from .choice import Chooser
 from .splits import Validation
-from .wild import without_wild_rows
 
 Trials: TypeAlias = "np.recarray[tuple[int], np.dtype[np.record]]"
 _TRIAL_FIELDS = [
@@ -147,9 +146,10 @@ def tune_with(
     bar = progress_bar(options.solver.progress, "tune", " trials")
     options = replace(options, solver=replace(options.solver, progress=False))
     with _threads.limit(options.n_threads), bar as show:
+        require_same_order({"X": X, "groups": groups})
         data = read_data(X, y, sample_weight, candidates[0], options)
         plan = Plan.of(data, options)
-        resolved = naming.resolve(candidates, options, cache(partial(without_wild_rows, plan.data)))
+        resolved = naming.resolve(candidates, options, lambda: plan.data)
         split_by = next(plan.data.each()) if isinstance(plan.data, LabelledRows) else plan.data
         split_by = replace(split_by, weights=plan.data.weights)
         asked = splits.requested(cv, groups, split_by, options.random_state)
