@@ -5,8 +5,8 @@ import pytest
 from sklearn.cluster import MiniBatchKMeans
 
 import kernlogit as kl
-from kernlogit import _threads
-from kernlogit._operators.cholesky import PivotedCholesky
+from kernlogit._base import parallel
+from kernlogit._gram.cholesky import PivotedCholesky
 
 from .data import task
 from .peers import ours
@@ -14,7 +14,7 @@ from .peers import ours
 
 def pivoted(data, count):
     rng, weights = np.random.default_rng(0), np.ones(len(data.X))
-    with _threads.limit(None):
+    with parallel.limit(None):
         factor = PivotedCholesky(kl.RBF(data.gamma)._pair(data.X, None)[0], count)
         while factor.add_random(weights, 64, rng):
             pass

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._fitting import workspace
+from kernlogit._fit import workspace
 
 from .data import generated, mixed_table, normal, task
 from .peers import OURS, ours

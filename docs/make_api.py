@@ -22,10 +22,10 @@ PARTS = {
     "Fitting": ["_learning", "_fitting", "_tuning", "dask"],
     "Models": ["_models"],
     "Kernels": ["_kernels"],
-    "The backend": ["_backend", "_operators", "_objective", "_info"],
+    "The backend": ["_api.backend", "_operators", "_api.objective", "_api.info"],
     "Estimators": ["_estimators"],
     "Plots": ["plot"],
-    "Warnings": ["_warnings"],
+    "Warnings": ["_base.warnings"],
 }
 # The sections that list entries, and the heading of their first column.
 TABLES = {

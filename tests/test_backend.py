@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._operators import blocks
+from kernlogit._gram import blocks
 
 from . import reference
 

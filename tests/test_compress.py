@@ -8,10 +8,10 @@ from scipy.special import rel_entr
 from sklearn.linear_model import LogisticRegression
 
 import kernlogit as kl
-from kernlogit._compression import compress as compression
-from kernlogit._compression.moving import Run
-from kernlogit._fitting.data import Dataset
-from kernlogit._operators.expansion import Expansion
+from kernlogit._compress import compress as compression
+from kernlogit._compress.moving import Run
+from kernlogit._data.dataset import Dataset
+from kernlogit._fit.predictor import Expansion
 
 from . import reference
 from .data import blobs
@@ -177,7 +177,7 @@ def test_the_gradient_that_moves_centers(kernel):
         X[:, 1] = X[:, 0] + 0.1 * X[:, 1]
         X[::7, 1] = np.nan
         kernel = kl.learn(X, y).kernel
-    data = Dataset.of(*kernel._read(X), y, None, None)
+    data = Dataset.read(*kernel._read(X), X, y, None)
     centers = kernel._at(data.rows.holding(data.rows[:6].dense() * 0.913))
     run = Run(Expansion(centers, rng.normal(size=(6, 3)), np.zeros(3)), data, 2.0, True, rng)
     gradient = run.value_and_gradient(run.origin)[1]

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernlogit as kl
-from kernlogit import _threads
+from kernlogit._base import parallel
 
 from .data import blobs
 
@@ -21,15 +21,15 @@ def machine(monkeypatch):
     def gather_threads(count):
         state.now += 0.03 * (count > state.free)
 
-    def count(*arguments, real=_threads._count):
+    def count(*arguments, real=parallel._count):
         state.now += 1e-3
         state.teams.append(real(*arguments))
         return state.teams[-1]
 
-    monkeypatch.setattr(_threads, "time", SimpleNamespace(perf_counter=lambda: state.now))
-    monkeypatch.setattr(_threads.cpu, "gather_threads", gather_threads)
-    monkeypatch.setattr(_threads, "_crowding", _threads._Crowding())
-    monkeypatch.setattr(_threads, "_count", count)
+    monkeypatch.setattr(parallel, "time", SimpleNamespace(perf_counter=lambda: state.now))
+    monkeypatch.setattr(parallel.cpu, "gather_threads", gather_threads)
+    monkeypatch.setattr(parallel, "_crowding", parallel._Crowding())
+    monkeypatch.setattr(parallel, "_count", count)
     return state
 
 
@@ -45,13 +45,13 @@ def test_a_crowded_fit_runs_alone_and_gives_the_same_bits(machine):
 
 def test_threads_are_halved_and_come_back(machine):
     machine.free = 5
-    assert [_threads._count(16, 1e7, 1) for _ in range(9)][-1] == 4
+    assert [parallel._count(16, 1e7, 1) for _ in range(9)][-1] == 4
     machine.free = 64
     machine.now += 5
-    assert _threads._count(16, 1e7, 1) == 16
+    assert parallel._count(16, 1e7, 1) == 16
 
 
 def test_one_long_region_keeps_its_threads(machine):
     machine.free = 1
-    assert _threads._count(2, 1e7, 1) == 1
-    assert (_threads._count(2, 1e10, 1), _threads._count(2, 1e10, 100)) == (2, 1)
+    assert parallel._count(2, 1e7, 1) == 1
+    assert (parallel._count(2, 1e10, 1), parallel._count(2, 1e10, 100)) == (2, 1)

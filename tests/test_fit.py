@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import kernlogit as kl
 from kernlogit._demo import TEXTBOOK, lifted, rings
-from kernlogit._solvers.scipy_methods import METHODS
+from kernlogit._optimize.scipy_methods import METHODS
 
 from . import reference
 from .data import blobs, mixture_error, public, split

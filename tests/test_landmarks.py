@@ -7,7 +7,6 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 
 import kernlogit as kl
-from kernlogit._solvers.newton import Newton
 
 from .data import blobs, public, split
 
@@ -105,16 +104,14 @@ def test_a_start_in_the_rows_coefficients_ends_at_the_same_optimum(fit_intercept
     X, y = blobs(700, 14, 8)
     weights, seen = np.arange(700) % 3, []
     options = {"n_landmarks": 300, "sample_weight": weights, "fit_intercept": fit_intercept}
-    with (
-        mock.patch("kernlogit._solvers.dual._MOST_ITERATIONS", iterations),
-        mock.patch("kernlogit._solvers.dual.Newton", wraps=Newton) as attempts,
-    ):
+    with mock.patch("kernlogit._optimize.solve.MOST_DUAL_ITERATIONS", iterations):
         model = kl.fit(X, y, callback=lambda state: seen.append(state.nit), **options)
         with pytest.warns(kl.ConvergenceWarning, match="max_iter"):
             cut_short = kl.fit(X, y, max_iter=1, **options)
-    with mock.patch("kernlogit._solvers.dual._FEWEST_UNKNOWNS", np.inf):
+    with mock.patch("kernlogit._optimize.strategy._FEWEST_UNKNOWNS", np.inf):
         best = kl.fit(X, y, tol=1e-9, **options)
-    assert attempts.call_count == 2
+    assert model.result.stages[0] == cut_short.result.stages[0] == "dual form"
+    assert "dual form" not in best.result.stages
     assert seen == list(range(1, model.result.nit + 1))
     assert cut_short.result.nit == 1
     assert model.converged

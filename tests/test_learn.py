@@ -14,8 +14,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit
 
 import kernlogit as kl
-from kernlogit._formulas.embedding import Embedding
-from kernlogit._learning import learn as learning
+from kernlogit._gram.embedding import Embedding
+from kernlogit._learn import learning
 
 from .tables import customers, records
 
@@ -270,7 +270,7 @@ def test_a_missing_number_is_told_from_its_stand_in():
 def test_a_huge_table_is_first_fitted_on_samples(monkeypatch):
     A, y, _ = customers(3000)
     whole = kl.learn(A, y, n_landmarks=100)
-    monkeypatch.setattr("kernlogit._fitting.hard_rows._PILOT_ROWS", 1000)
+    monkeypatch.setattr("kernlogit._fit.landmarks._PILOT_ROWS", 1000)
     sampled = kl.learn(A, y, n_landmarks=100)
     assert sampled.converged
     assert sampled.objective == pytest.approx(whole.objective, rel=0.02)

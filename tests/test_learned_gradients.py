@@ -7,14 +7,14 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.gaussian_process.kernels import Matern
 
-from kernlogit import _linalg
-from kernlogit._inputs.table import read_table
-from kernlogit._kernels.table import _TableKernel
-from kernlogit._learning import criterion
-from kernlogit._learning.encoding import Encoding
-from kernlogit._learning.parts import DESIGNS, Blueprint, Parameters, Setting
-from kernlogit._operators import blocks
-from kernlogit._types import DOUBLE, SINGLE
+from kernlogit._base import algebra
+from kernlogit._base.types import DOUBLE, SINGLE
+from kernlogit._data.table import read_table
+from kernlogit._gram import blocks
+from kernlogit._kernels.table import _LearnedKernel
+from kernlogit._learn import criterion
+from kernlogit._learn.encoding import Encoding
+from kernlogit._learn.parameters import INITIAL_VALUES, KernelPart, Parameterisation, Parameters
 
 from .tables import customers
 
@@ -22,20 +22,20 @@ X, Y, _ = customers(70)
 COLUMN_SETS = [list(X), ["colour"], ["income"], ["noise", "member", "income"]]
 
 
-def random_part(design, columns):
+def random_part(initial, columns):
     rng, rows = np.random.default_rng(0), read_table(X[columns], None)
     encoding = Encoding.of(rows.table, rows.dense(), np.ones(len(rows)))
-    blueprint = Blueprint(design, encoding)
-    parameters = Parameters(*(0.3 * rng.normal(size=p.shape) for p in blueprint.start()))
-    return blueprint, parameters, encoding.locate(rows.dense())
+    parameterisation = Parameterisation(initial, encoding)
+    parameters = Parameters(*(0.3 * rng.normal(size=p.shape) for p in parameterisation.start()))
+    return parameterisation, parameters, encoding.locate(rows.dense())
 
 
 @pytest.mark.parametrize("columns", COLUMN_SETS)
-@pytest.mark.parametrize("design", DESIGNS)
-def test_values_are_those_of_one_hot_columns(design, columns):
-    blueprint, parameters, located = random_part(design, columns)
-    setting, encoding = Setting(blueprint, parameters), blueprint.encoding
-    part, table, values = setting.part(), encoding.table, encoding.table.read(X).dense()
+@pytest.mark.parametrize("initial", INITIAL_VALUES)
+def test_values_are_those_of_one_hot_columns(initial, columns):
+    parameterisation, parameters, located = random_part(initial, columns)
+    live, encoding = KernelPart(parameterisation, parameters), parameterisation.encoding
+    part, table, values = live.stored(), encoding.table, encoding.table.read(X).dense()
     pairs = zip(encoding.numbers, part.heights, strict=True)
     Z = np.reshape([np.interp(c.of(values), c.knots, h) for c, h in pairs], (-1, len(X))).T
     Z = Z @ np.array(part.mixing) if part.mixing else Z
@@ -43,31 +43,31 @@ def test_values_are_those_of_one_hot_columns(design, columns):
     for codes, scale in zip(located.codes.T, part.code_scales, strict=True):
         Z = np.hstack([Z, (codes[:, None] == np.unique(codes)) * (scale / 2) ** (1 / power)])
     r = np.linalg.norm(Z[:, None] - Z, power, axis=2)
-    wanted = setting.amplitude * (np.exp(-r) if power == 1 else Matern((5 / 3) ** 0.5, nu=2.5)(Z))
-    channels = (*encoding.numbers, *encoding.codes)
+    wanted = live.amplitude * (np.exp(-r) if power == 1 else Matern((5 / 3) ** 0.5, nu=2.5)(Z))
+    features = (*encoding.numbers, *encoding.codes)
     described = tuple(kind.described() for kind in table.columns)
-    kernel = _TableKernel(table.names, described, channels, (part,) * 2, (1.0, 2.0))
-    assert_allclose(kernel(X) / 3 * setting.amplitude, wanted, rtol=1e-10)
+    kernel = _LearnedKernel(table.names, described, features, (part,) * 2, (1.0, 2.0))
+    assert_allclose(kernel(X) / 3 * live.amplitude, wanted, rtol=1e-10)
     for dtype in SINGLE, DOUBLE:
-        assert_allclose(blocks.values(setting.points(located, dtype)), wanted, rtol=1e-4)
+        assert_allclose(blocks.values(live.points(located, dtype)), wanted, rtol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [DOUBLE, SINGLE])
 @pytest.mark.parametrize("columns", COLUMN_SETS)
-@pytest.mark.parametrize("design", DESIGNS)
-def test_the_gradient_in_every_parameter(design, columns, dtype):
-    blueprint, parameters, located = random_part(design, columns)
+@pytest.mark.parametrize("initial", INITIAL_VALUES)
+def test_the_gradient_in_every_parameter(initial, columns, dtype):
+    parameterisation, parameters, located = random_part(initial, columns)
     slopes = np.random.default_rng(1).normal(size=(len(X), len(X)))
     slopes += slopes.T
-    setting = Setting(blueprint, parameters)
-    points = setting.points(located, dtype)
-    found = setting.gradient(located, points, blocks.values(points), slopes.astype(dtype))
+    part = KernelPart(parameterisation, parameters)
+    points = part.points(located, dtype)
+    found = part.gradient(located, points, blocks.values(points), slopes.astype(dtype))
     for values, gradient in zip(parameters, found, strict=True):
         wanted = np.zeros_like(values)
         for index in np.ndindex(values.shape):
             for step, sign in [(1e-6, 1), (-2e-6, -1), (1e-6, 0)]:
                 values[index] += step
-                K = blocks.values(Setting(blueprint, parameters).points(located, DOUBLE))
+                K = blocks.values(KernelPart(parameterisation, parameters).points(located, DOUBLE))
                 wanted[index] += sign * np.vdot(slopes, K) / 2e-6
         assert gradient.shape == wanted.shape
         assert_allclose(gradient, wanted, atol=1e-5 if dtype == DOUBLE else 5e-3)
@@ -121,6 +121,6 @@ def test_the_inverse_from_a_factor(size, dtype):
     A = np.random.default_rng(0).normal(size=(size, 2 * size))
     A = A @ A.T / size
     factor = A.astype(dtype)
-    assert _linalg.cholesky(factor)
+    assert algebra.cholesky(factor)
     tolerance = 1e3 * np.finfo(dtype).eps
-    assert_allclose(_linalg.inverse(factor), np.linalg.inv(A), atol=tolerance)
+    assert_allclose(algebra.inverse(factor), np.linalg.inv(A), atol=tolerance)

@@ -11,11 +11,10 @@ from scipy import linalg
 from scipy.special import softmax
 
 import kernlogit as kl
-from kernlogit import _linalg, _native, _threads
-from kernlogit._fitting.naming import read_rows
-from kernlogit._inputs.features import aligned_empty
-from kernlogit._operators import blocks
-from kernlogit._solvers.sparsening import sparsened
+from kernlogit._base import algebra, parallel
+from kernlogit._fit.kernel_argument import read_rows
+from kernlogit._gram import blocks
+from kernlogit._gram.features import aligned_empty
 
 from . import reference
 from .data import blobs
@@ -31,21 +30,18 @@ def points(X, dtype):
     st.integers(128, 400), st.integers(128, 400), st.integers(5, 35), DTYPES, st.floats(0, 1),
     st.sampled_from(["symmetric", "forward", "transposed"]),
 )  # fmt: skip
-def test_products_with_sparse_vectors(n_rows, n_columns, n_vectors, dtype, stored, way):
+def test_products_with_many_vectors(n_rows, n_columns, n_vectors, dtype, stored, way):
     rng = np.random.default_rng(n_rows)
     X, Y = rng.normal(size=(n_rows, 3)), rng.normal(size=(n_columns, 3))
     K = np.exp(-0.3 * np.square(X[:, None] - (X if way == "symmetric" else Y)).sum(axis=2))
     K = K.T if way == "transposed" else K
-    V = rng.normal(size=(K.shape[1], n_vectors)) * (rng.random((K.shape[1], n_vectors)) < 0.05)
+    V = rng.normal(size=(K.shape[1], n_vectors))
     matrix = blocks.KernelMatrix(points(X, dtype), None if way == "symmetric" else points(Y, dtype))
     matrix.store_in(aligned_empty(int(stored * matrix.stored_size), dtype))
-    native, skipped = _native.BY_DTYPE[dtype], []
-    real, results = native.multiply, []
-    with mock.patch.object(native, "multiply", lambda *given: skipped.append(real(*given))):
-        for n_threads in 1, 2:
-            with _threads.limit(n_threads):
-                results.append(matrix.product(V, way == "transposed"))
-    assert skipped == [True, True]
+    results = []
+    for n_threads in 1, 2:
+        with parallel.limit(n_threads):
+            results.append(matrix.product(V, way == "transposed"))
     assert_array_equal(*results)
     assert_allclose(results[0], K @ V, atol=300 * np.finfo(dtype).eps)
 
@@ -55,8 +51,8 @@ def test_sweeps_over_each_classs_rows(widths, n_rows, dtype):
     rng = np.random.default_rng(n_rows)
     factors = [rng.normal(size=(n_rows, 41)).astype(dtype)[:, :width] for width in widths]
     V = rng.normal(size=(n_rows, len(widths))) * (rng.random((n_rows, len(widths))) < 0.5)
-    parts = _linalg.project(factors, V)
-    scores = _linalg.expand(factors, parts, V)
+    parts = algebra.project(factors, V)
+    scores = algebra.expand(factors, parts, V)
     for k, factor in enumerate(factors):
         assert_allclose(parts[k], V[:, k] @ factor, atol=1e-12)
         assert_allclose(scores[:, k], (factor @ parts[k]) * (V[:, k] != 0), atol=1e-10)
@@ -70,16 +66,16 @@ def test_triangles_agree_with_lapack(size, dtype):
     matrix = A @ A.T / size + np.eye(size)
     lower, close = np.linalg.cholesky(matrix), {"atol": 1000 * np.finfo(dtype).eps}
     ours = matrix.astype(dtype)
-    with _threads.limit(2):
-        assert _linalg.cholesky(ours)
-        assert not _linalg.cholesky((matrix - 9 * np.eye(size)).astype(dtype))
+    with parallel.limit(2):
+        assert algebra.cholesky(ours)
+        assert not algebra.cholesky((matrix - 9 * np.eye(size)).astype(dtype))
         assert_allclose(np.tril(ours), lower, **close)
-        assert_allclose(_linalg.inverse(ours), np.linalg.inv(matrix), **close)
-        solved = _linalg.solve_rows(B.T.astype(dtype, "C"), ours)
+        assert_allclose(algebra.inverse(ours), np.linalg.inv(matrix), **close)
+        solved = algebra.solve_rows(B.T.astype(dtype, "C"), ours)
         assert_allclose(solved.T, linalg.solve_triangular(lower, B, lower=True), **close)
         for transposed, plain in enumerate([lower, lower.T]):
-            assert_allclose(_linalg.multiply(lower, B, transposed=transposed), plain @ B, **close)
-            assert_allclose(plain @ _linalg.solve(lower, B, transposed=transposed), B, **close)
+            assert_allclose(algebra.multiply(lower, B, transposed=transposed), plain @ B, **close)
+            assert_allclose(plain @ algebra.solve(lower, B, transposed=transposed), B, **close)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -107,14 +103,3 @@ def test_a_few_rows_are_refused_as_many_are():
         model.predict_proba([[1e200, 0, 0]])
     with pytest.raises(ValueError, match="NaN"):
         model.predict_proba(np.array([[np.nan, 0, 0]]))
-
-
-def test_sparsening_keeps_the_mean_and_adds_little_noise():
-    rng = np.random.default_rng(0)
-    gradient = rng.normal(size=(2000, 10)) ** 5 + 0.01
-    gradient[:, 0] -= gradient.sum(axis=1)
-    draws = np.array([sparsened(gradient, rng) for _ in range(50)])
-    assert np.mean(draws == 0) > 0.5
-    assert np.linalg.norm(draws[0] - gradient) < 0.15 * np.linalg.norm(gradient)
-    assert_allclose(draws.mean(axis=(0, 1)), gradient.mean(axis=0), atol=0.03)
-    assert_allclose(draws.sum(axis=2), 0, atol=1e-9)

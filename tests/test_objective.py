@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import kernlogit as kl
-from kernlogit._losses import Curvature
+from kernlogit._base.losses import Curvature
 
 from . import reference
 from .data import blobs
@@ -130,9 +130,12 @@ def test_a_short_bfgs_fit_takes_the_steps_of_plain_scipy(kernel, n_steps):
 
 
 @pytest.mark.parametrize(
-    "masses", [[1, 0, 2e-18], [1e-30, 3, 1e-20], [1e-9, 1e-12, 0.7], [0.5, 0.5, 1e-20], [1, 2, 3]]
+    "curvatures",
+    [[1, 0, 2e-18], [1e-30, 3, 1e-20], [1e-9, 1e-12, 0.7], [0.5, 0.5, 1e-20], [1, 2, 3]],
 )
-def test_the_softmax_curvature_of_a_class_that_holds_nearly_all_of_a_row(masses):
+def test_the_softmax_curvature_of_a_class_that_holds_nearly_all_of_a_row(curvatures):
     with mpmath.workdps(80):
-        exact = [float(mass - mpmath.mpf(mass) ** 2 / mpmath.fsum(masses)) for mass in masses]
-    assert_allclose(Curvature(np.array([masses], float)).diagonal[0], exact, rtol=1e-14)
+        exact = [
+            float(mass - mpmath.mpf(mass) ** 2 / mpmath.fsum(curvatures)) for mass in curvatures
+        ]
+    assert_allclose(Curvature(np.array([curvatures], float)).diagonal[0], exact, rtol=1e-14)

@@ -185,7 +185,7 @@ def test_the_graph_knows_every_spelling_that_training_saw(levels, tmp_path):
 def test_a_graph_past_the_size_of_a_file_is_refused(monkeypatch):
     model = kl.learn({"shop": [f"shop {i % 100}" for i in range(300)]}, np.arange(300) % 2)
     size = model.to_onnx().ByteSize()
-    monkeypatch.setattr("kernlogit._export.graph._MOST_BYTES", size - 1)
+    monkeypatch.setattr("kernlogit._onnx.graph._MOST_BYTES", size - 1)
     with pytest.raises(ValueError, match="compress"):
         model.to_onnx()
 

@@ -72,7 +72,7 @@ def test_a_table_is_learned_compressed_and_saved(tmp_path):
 def test_gapped_words_by_pairs_and_by_tables():
     letters = np.random.default_rng(0).choice(list("ACGT" * 9 + "N"), (40, 300))
     rows, _ = kl.GappedKmer(7, 3)._pair([*map("".join, letters), "ACGTTGCAT"], None)
-    assert_allclose(kl.GappedKmer(7, 3)(rows.rows.given()), rows.table_product(rows, np.eye(41)))
+    assert_allclose(kl.GappedKmer(7, 3)(rows.rows.given()), rows.factored_product(rows, np.eye(41)))
 
 
 @pytest.mark.parametrize(
@@ -88,12 +88,14 @@ def test_a_control_groups_caps_are_seen(monkeypatch, tmp_path, own, file):
     (tmp_path / file).write_text("500000000\n")
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     (tmp_path / "own").write_text(f"{own}\n")
-    monkeypatch.setattr(kl._checks, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(kl._checks, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(kl._checks, "_installed_memory", kl._checks._installed_memory.__wrapped__)
+    monkeypatch.setattr(kl._base.checks, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(kl._base.checks, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(
+        kl._base.checks, "_installed_memory", kl._base.checks._installed_memory.__wrapped__
+    )
     with pytest.raises(MemoryError, match=r"can have 0\.5 GB"):
         kl.gram(kl.RBF(), np.zeros((9000, 1)))
-    assert kl._threads._usable_cpus.__wrapped__() == 1
+    assert kl._base.parallel._usable_cpus.__wrapped__() == 1
 
 
 @pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="needs GNU OpenMP")

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
-from kernlogit._formulas.words import GappedWords
-from kernlogit._operators import blocks
+from kernlogit._gram import blocks
+from kernlogit._gram.words import GappedWords
 
 from .data import public
 from .frames import pl
@@ -73,7 +73,7 @@ def test_gapped_and_spectrum_equal_a_count_by_hand(alphabet, k, gaps, both, seed
         assert_allclose(kl.kernel_matmul(kernel, X, Y, V), wanted @ V, atol=1e-12)
         if len(LETTERS[alphabet]) ** (k + gaps) < 10**6:
             rows, columns = kernel._pair(X, Y)
-            assert_allclose(rows.table_product(columns, V), wanted @ V, atol=1e-12)
+            assert_allclose(rows.factored_product(columns, V), wanted @ V, atol=1e-12)
 
 
 @pytest.mark.parametrize(("length", "k"), [(10, 6), (11, 7), (32, 17)])

@@ -1,5 +1,6 @@
 import json
 import pickle
+import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
+from sklearn.exceptions import InconsistentVersionWarning
 
 import kernlogit as kl
 
@@ -169,11 +171,23 @@ def test_a_version_1_tuning_still_opens():
     assert tuning.held_out_proba is None
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_pickled_posteriors_give_the_variances_that_they_gave(version):
-    cases = pickle.loads((SAVED / f"v{version}_posteriors.pickle").read_bytes())
-    assert len(cases) == 8
+def test_a_version_2_learned_estimator_still_opens():
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        kept = pickle.loads((SAVED / "v2_learned_estimator.pickle").read_bytes())
+    assert_allclose(kept["estimator"].predict_proba(kept["rows"]), kept["proba"], rtol=1e-9)
+    assert kept["estimator"].get_params()["kinds"] is None
+    assert b"_TableKernel" not in pickle.dumps(kept["estimator"])
+
+
+@pytest.mark.parametrize(
+    ("file", "count"),
+    [("v1_posteriors", 8), ("v2_posteriors", 8), ("v2_posteriors_of_other_rows", 6)],
+)
+def test_pickled_posteriors_give_the_variances_that_they_gave(file, count):
+    cases = pickle.loads((SAVED / f"{file}.pickle").read_bytes())
+    assert len(cases) == count
     for name, case in cases.items():
+        assert b"kernlogit._" not in pickle.dumps(case["posterior"])
         for posterior in (case["posterior"], pickle.loads(pickle.dumps(case["posterior"]))):
             variances = posterior.score_variance(case["rows"], **case["options"])
             assert_allclose(variances, case["variances"], rtol=1e-9, err_msg=name)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._inputs.table import read_table
+from kernlogit._data.table import read_table
 
 from .frames import pl
 from .tables import customers, records
@@ -141,7 +141,7 @@ def test_many_levels_take_one_feature():
     rng = np.random.default_rng(0)
     shops = rng.permutation(np.arange(600) // 3)
     model = kl.learn({"shop": [f"s{shop}" for shop in shops]}, shops % 2, n_landmarks=None)
-    assert model._center_points.row_entries == 2  # one for each part
+    assert model._fit.predictor.function.centers.row_entries == 2  # one for each part
     assert (
         model.predict({"shop": [f"s{shop}" for shop in range(200)]}) == np.arange(200) % 2
     ).all()
@@ -270,8 +270,9 @@ def test_any_table_gives_centers_that_read_as_its_rows(columns):
     scores = kl.gram(model.kernel, table, model.centers) @ model.coef + model.intercept
     assert model.converged
     assert_allclose(model.decision_function(table), scores, atol=1e-9)
-    rows = model._schema.read(table)
-    assert_array_equal(model._schema.restored(model._schema.published(rows)).values, rows.values)
+    schema = model._fit.predictor.schema
+    rows = schema.read(table)
+    assert_array_equal(schema.restored(schema.published(rows)).values, rows.values)
 
 
 @pytest.mark.parametrize("call", [kl.fit, kl.tune, kl.KernelLogisticRegression().fit])

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import kernlogit as kl
-from kernlogit._tuning.search import minimise
+from kernlogit._base.line_minimum import minimise
 
 from .data import RAETSCH, blobs, mixture_error, public, raetsch_errors
 

@@ -3,27 +3,28 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._backend import check_kernel, gram, kernel_matmul
-from ._fitting.fit import fit, fit_path
-from ._info import __version__, build_info
+from ._api.backend import check_kernel, gram, kernel_matmul
+from ._api.fit import fit, fit_path
+from ._api.info import __version__, build_info
+from ._api.learn import learn
+from ._api.model import Model, load
+from ._api.objective import Objective, loss_and_grad
+from ._api.posterior import Posterior
+from ._api.tune import Tuning, tune
+from ._base.warnings import ConvergenceWarning, SeparationWarning
+from ._gram.definite import KernelCheck
 from ._kernels.base import Kernel
 from ._kernels.distance import RBF, Chi2, Laplacian, Matern, Periodic, RationalQuadratic
 from ._kernels.dot import Cosine, Linear, MinMax, Polynomial, Tanimoto
 from ._kernels.given import Custom, FeatureMap
 from ._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
-from ._kernels.table import _TableKernel as _TableKernel  # the name that pickles hold
-from ._learning.learn import learn
-from ._models.model import Model, load
-from ._models.posterior import Posterior
-from ._objective import Objective, loss_and_grad
-from ._operators.definite import KernelCheck
-from ._tuning.tune import Tuning, tune
-from ._warnings import ConvergenceWarning, SeparationWarning
+from ._kernels.table import _LearnedKernel as _LearnedKernel  # the name that pickles hold
+from ._storage.legacy import _TableKernel as _TableKernel  # and that older ones hold
 
 if _TYPE_CHECKING:
-    from ._estimators.fixed import KernelLogisticRegression as KernelLogisticRegression
-    from ._estimators.learned import LearnedKernelClassifier as LearnedKernelClassifier
-    from ._estimators.tuned import KernelLogisticRegressionCV as KernelLogisticRegressionCV
+    from ._api.estimators.fixed import KernelLogisticRegression as KernelLogisticRegression
+    from ._api.estimators.learned import LearnedKernelClassifier as LearnedKernelClassifier
+    from ._api.estimators.tuned import KernelLogisticRegressionCV as KernelLogisticRegressionCV
 
 # The estimators are left out, so that a star import needs no extra.
 __all__ = [
@@ -74,7 +75,7 @@ if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _ESTIMATORS:
-            return getattr(_import_module(f"._estimators.{_ESTIMATORS[name]}", __name__), name)
+            return getattr(_import_module(f"._api.estimators.{_ESTIMATORS[name]}", __name__), name)
         if name in ("plot", "dask"):
             return _import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

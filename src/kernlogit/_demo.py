@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import plot
-from ._fitting.fit import fit
-from ._info import build_info
+from ._api.fit import fit
+from ._api.info import build_info
+from ._api.learn import learn
+from ._base.types import Array
+from ._base.warnings import SeparationWarning
 from ._kernels.distance import RBF
 from ._kernels.dot import Polynomial
 from ._kernels.given import FeatureMap
-from ._learning.learn import learn
-from ._types import Array
-from ._warnings import SeparationWarning
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +39,7 @@ def lifted(X: Array) -> Array:
 
 
 def customers(n_rows: int = 2000, seed: int = 0) -> tuple[dict[str, Array], Array]:
-    """A made-up table with text and gaps. Who leaves turns on a threshold, a bump and a plan."""
+    """A made-up raw table. Who leaves turns on a threshold, a bump and a plan."""
     rng = np.random.default_rng(seed)
     bill, age = np.exp(rng.normal(3.8, 0.5, n_rows)).round(2), rng.integers(18, 80, n_rows)
     plan = rng.choice(["monthly", "yearly", "family"], n_rows)

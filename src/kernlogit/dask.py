@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from . import _checks
-from ._distributed.data import Chunks
-from ._fitting.fit import ClassWeight, KernelChoice
-from ._fitting.naming import is_precomputed
-from ._fitting.options import Options
-from ._fitting.pipeline import fit_models
+from ._api.fit import ClassWeight, KernelChoice
+from ._api.model import Model, fit_in, model_of
+from ._base import checks
+from ._base.types import DEFAULT_MEMORY, Data, Seed
+from ._fit import pipeline
+from ._fit.distributed.data import Chunks
+from ._fit.kernel_argument import is_precomputed
+from ._fit.options import Options
 from ._kernels.base import table_of
-from ._models.model import Model
-from ._solvers.monitor import Callback
-from ._types import DEFAULT_MEMORY, Data, Seed
+from ._optimize.monitor import Callback
+from ._optimize.solve import Solver
 
 __all__ = ["fit"]
 
@@ -71,11 +72,20 @@ def fit(
     >>> kl.dask.fit(X, X[:, 0] > 0, n_landmarks=5).predict([[0.5]])
     array([ True])
     """
-    options = Options.read(locals() | {"n_threads": None})
+    options = Options(
+        solver=Solver(solver, tol, max_iter, progress, callback),
+        fit_intercept=fit_intercept,
+        n_landmarks=n_landmarks,
+        landmarks=landmarks,
+        init=fit_in(init),
+        max_memory=max_memory,
+        random_state=random_state,
+    )
     if n_landmarks is None and landmarks is None:
         raise ValueError("a Dask fit needs n_landmarks or landmarks")
     if is_precomputed(kernel):
         raise ValueError("a Dask fit needs a kernel object, name or function, not a precomputed K")
-    n_threads = _checks.whole(n_threads, "n_threads")
+    n_threads = checks.whole(n_threads, "n_threads")
     data = Chunks.of(X, y, sample_weight, classes, table_of(kernel), n_threads)
-    return fit_models(data, kernel, [C], options)[0]
+    data = data if class_weight is None else data.with_class_weight(class_weight)
+    return model_of(*pipeline.fit_path(data, kernel, [C], options))

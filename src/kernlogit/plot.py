@@ -7,16 +7,16 @@ from typing import cast
 
 import numpy as np
 
-from . import _checks, _extras
-from ._inputs import labels as labelling
-from ._inputs import schema
-from ._inputs.column_types import Number
-from ._inputs.frames import column_names
-from ._models.influence import Effect, effect
-from ._models.model import Model
-from ._types import Array, Data
+from ._api.model import Model
+from ._base import checks, extras
+from ._base.types import Array, Data
+from ._data import labels as labelling
+from ._data import schema
+from ._data.column_types import Number
+from ._data.frames import column_names
+from ._explain.effects import Effect, effect
 
-with _extras.needs("plot", "Matplotlib"):
+with extras.needs("plot", "Matplotlib"):
     from matplotlib import colormaps
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
@@ -118,17 +118,20 @@ def decision_regions(
     if model.multilabel:
         raise ValueError("a model of many labels has no regions; fit one label by itself")
     bare = _last_step(source) is source
-    rows = model._schema.read(X) if bare else schema.read_first(X)[1]
+    rows = model._fit.predictor.schema.read(X) if bare else schema.read_first(X)[1]
     if (
-        any(not isinstance(column, Number) for column in getattr(model._schema, "columns", ()))
+        any(
+            not isinstance(column, Number)
+            for column in getattr(model._fit.predictor.schema, "columns", ())
+        )
         and bare
     ):
         raise ValueError("decision_regions needs two columns of numbers; try plot.effects")
-    if rows.n_columns != 2 or model._schema.gives_kernel:
+    if rows.n_columns != 2 or model._fit.predictor.schema.gives_kernel:
         raise ValueError("decision_regions needs a model of two features, and not precomputed")
-    _checks.finite(X := rows.dense(), "X")
+    checks.finite(X := rows.dense(), "X")
     codes = None if y is None else labelling.read(y, len(X), model.classes).hard()
-    resolution = _checks.whole(resolution, "resolution", 2)
+    resolution = checks.whole(resolution, "resolution", 2)
 
     margins = np.where(np.ptp(X, axis=0) > 0, 0.08 * np.ptp(X, axis=0), 0.5)
     low, high = X.min(axis=0) - margins, X.max(axis=0) + margins
@@ -260,8 +263,12 @@ def _short(text: object) -> str:
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
+def _shares(model: Model) -> Array:
+    return np.array(list(model.importances.values()))
+
+
 def _ranked(model: Model) -> list[int]:
-    return np.argsort(-model._shares, kind="stable").tolist()
+    return np.argsort(-_shares(model), kind="stable").tolist()
 
 
 def _name_of(model: Model, column: int) -> str:
@@ -289,7 +296,7 @@ def importances(model: object, *, ax: Axes | None = None) -> Axes:
     """
     model = _model_of(model)
     order = _ranked(model)
-    labels, shares = [_name_of(model, column) for column in order], model._shares[order]
+    labels, shares = [_name_of(model, column) for column in order], _shares(model)[order]
     if len(order) > _MOST_BARS + 1:
         labels[_MOST_BARS:] = [f"{len(order) - _MOST_BARS} others"]
         shares = np.append(shares[:_MOST_BARS], shares[_MOST_BARS:].sum())
@@ -340,11 +347,13 @@ def effects(
         source = source.steps[-1][1]
     model = _model_of(source)
     if columns is None:
-        chosen = [column for column in _ranked(model) if model._shares[column]][:_MOST_PANELS]
+        chosen = [column for column in _ranked(model) if _shares(model)[column]][:_MOST_PANELS]
     else:
-        chosen = schema.places(columns, model.feature_names, model._schema.n_columns, "columns")
-    rows = model._schema.read(X)
-    found = [effect(model, rows, column) for column in chosen]
+        chosen = schema.places(
+            columns, model.feature_names, model._fit.predictor.schema.n_columns, "columns"
+        )
+    rows = model._fit.predictor.schema.read(X)
+    found = [effect(model._fit.predictor, rows, column) for column in chosen]
     panels = _panels(len(chosen)) if ax is None else list(np.ravel(np.array(ax, object)))
     if not chosen or len(panels) != len(chosen):
         raise ValueError(f"ax must hold an Axes for each of the {len(chosen)} columns")

@@ -11,16 +11,17 @@ from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from .. import _checks, _native, _threads
-from .._formulas.formula import Formula, Join
-from .._formulas.maps import Columns, Function, Map
-from .._inputs import schema
-from .._inputs.rows import Rows
-from .._inputs.table import TableSchema
-from .._operators import blocks
-from .._operators.points import Points
-from .._pickling import PickledByPublicName
-from .._types import DOUBLE, SINGLE, Array, Data
+from .. import _native
+from .._base import checks, parallel
+from .._base.pickling import PickledByPublicName
+from .._base.types import DOUBLE, SINGLE, Array, Data
+from .._data import schema
+from .._data.rows import Rows
+from .._data.table import TableSchema
+from .._gram import blocks
+from .._gram.formula import Formula, Join
+from .._gram.maps import Columns, Function, Map
+from .._gram.points import Points
 
 MAX_TERMS = _native.f64.MAX_TERMS
 # Printing, comparing and pickling recurse, a few frames for each level.
@@ -66,7 +67,7 @@ class Kernel(PickledByPublicName):
         >>> kl.Linear().diag([[1, 2], [0, 3]])
         array([5., 9.])
         """
-        with _threads.limit(None):
+        with parallel.limit(None):
             rows, _ = self._pair(X, None)
             return rows.diagonal.astype(rows.dtype)
 
@@ -198,14 +199,14 @@ class Kernel(PickledByPublicName):
         other = rows if columns is None else columns
         shape = len(rows), len(other)
         if out is None:
-            _checks.fits_in_memory(
+            checks.fits_in_memory(
                 shape[0] * shape[1] * rows.dtype.itemsize,
                 f"a {shape[0]:,} x {shape[1]:,} Gram matrix",
                 "kernel_matmul and fit work without storing it",
             )
         else:
-            _checks.output(out, shape, rows.dtype, rows.rows.entries, other.rows.entries)
-        with _threads.limit(n_threads):
+            checks.output(out, shape, rows.dtype, rows.rows.entries, other.rows.entries)
+        with parallel.limit(n_threads):
             return blocks.values(rows, columns, out)
 
 
@@ -229,7 +230,7 @@ def require_kernel(kernel: object, name: str = "kernel") -> Kernel:
 
 
 def _column(column: object) -> int | str:
-    return str(column) if isinstance(column, str) else _checks.whole(column, "a column position", 0)
+    return str(column) if isinstance(column, str) else checks.whole(column, "a column position", 0)
 
 
 def _operand(kernel: Kernel, *loose: type) -> str:
@@ -317,9 +318,9 @@ class Scaled(_Node):
     factor: float
 
     def __post_init__(self) -> None:
-        factor = _checks.number(self.factor, "a kernel's factor")
+        factor = checks.number(self.factor, "a kernel's factor")
         if isinstance(inner := self.kernel, Scaled):
-            factor = _checks.number(factor * inner.factor, "a kernel's factor")
+            factor = checks.number(factor * inner.factor, "a kernel's factor")
             self._set(kernel=inner.kernel)
         n_terms, levels = self.kernel._extent()
         self._grow_to(n_terms, levels + 1)

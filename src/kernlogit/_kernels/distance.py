@@ -10,12 +10,12 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks
-from .._formulas.formula import Formula, Term
-from .._formulas.maps import Circles, Map, NonNegative
-from .._formulas.metrics import ChiSquared, Manhattan, Metric, Squared
-from .._formulas.profiles import Decay, MaternDecay, Profile, Rational
-from .._types import Array
+from .._base import checks
+from .._base.types import Array
+from .._gram.formula import Formula, Term
+from .._gram.maps import Circles, Map, NonNegative
+from .._gram.metrics import ChiSquared, Manhattan, Metric, Squared
+from .._gram.profiles import Exponential, MaternProfile, Profile, Rational
 from .base import Kernel
 
 Width: TypeAlias = float | tuple[float, ...]
@@ -23,10 +23,10 @@ Width: TypeAlias = float | tuple[float, ...]
 
 def _width(value: ArrayLike, name: str, *, zero: bool = False) -> Width:
     if np.ndim(value) == 0:
-        return _checks.number(value, name)
+        return checks.number(value, name)
     if np.ndim(value) != 1 or not np.size(value):
         raise ValueError(f"{name} must be a number, or a flat list with one for each feature")
-    return tuple(_checks.number(entry, name, zero=zero) for entry in np.asarray(value, object))
+    return tuple(checks.number(entry, name, zero=zero) for entry in np.asarray(value, object))
 
 
 def _rates(factor: float, length_scale: Width) -> Array:
@@ -61,7 +61,7 @@ class _Exponential(Kernel):
         self._set(gamma=_width(self.gamma, "gamma", zero=True))
 
     def _formula(self) -> Formula:
-        return _falling(self, self.gamma, self._metric, Decay, self._maps)
+        return _falling(self, self.gamma, self._metric, Exponential, self._maps)
 
     def _widened(self, factor: float) -> Kernel:
         return self._with({"gamma": np.divide(self.gamma, factor**self._width_power)})
@@ -151,14 +151,14 @@ class Matern(Kernel):
     length_scale: Width = 1.0
 
     def __post_init__(self) -> None:
-        nu = _checks.number(self.nu, "nu", infinite=True)
+        nu = checks.number(self.nu, "nu", infinite=True)
         if nu not in (0.5, 1.5, 2.5):
             raise ValueError(f"nu must be 0.5, 1.5 or 2.5 (RBF is nu=inf), got {self.nu!r}")
         self._set(nu=nu, length_scale=_width(self.length_scale, "length_scale"))
 
     def _formula(self) -> Formula:
         rates = _rates(2 * self.nu, self.length_scale)
-        return _falling(self, rates, Squared, partial(MaternDecay, nu=self.nu))
+        return _falling(self, rates, Squared, partial(MaternProfile, nu=self.nu))
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ class RationalQuadratic(Kernel):
 
     def __post_init__(self) -> None:
         self._set(
-            alpha=_checks.number(self.alpha, "alpha"),
+            alpha=checks.number(self.alpha, "alpha"),
             length_scale=_width(self.length_scale, "length_scale"),
         )
 
@@ -229,4 +229,4 @@ class Periodic(Kernel):
 
     def _formula(self) -> Formula:
         rates = _rates(0.5, self.length_scale)
-        return _falling(self, rates, Squared, Decay, (Circles(self.period),), 2)
+        return _falling(self, rates, Squared, Exponential, (Circles(self.period),), 2)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .. import _checks
-from .._formulas.formula import Formula, Term
-from .._formulas.maps import Bits, NonNegative, Sparse, UnitLength
-from .._formulas.metrics import Dot, LeastOverMost, Overlap
-from .._formulas.profiles import Power
+from .._base import checks
+from .._gram.formula import Formula, Term
+from .._gram.maps import Bits, NonNegative, Sparse, UnitLength
+from .._gram.metrics import Dot, MinOverMax, TanimotoRatio
+from .._gram.profiles import Power
 from .base import Kernel
 
 MAX_DEGREE = 1000
@@ -52,9 +52,9 @@ class Polynomial(Kernel):
 
     def __post_init__(self) -> None:
         self._set(
-            degree=_checks.whole(self.degree, "degree"),
-            gamma=_checks.number(self.gamma, "gamma"),
-            coef0=_checks.number(self.coef0, "coef0", zero=True),
+            degree=checks.whole(self.degree, "degree"),
+            gamma=checks.number(self.gamma, "gamma"),
+            coef0=checks.number(self.coef0, "coef0", zero=True),
         )
         if self.degree > MAX_DEGREE:
             raise ValueError(f"degree must be at most {MAX_DEGREE}, got {self.degree}")
@@ -99,7 +99,7 @@ class Tanimoto(Kernel):
     """
 
     def _formula(self) -> Formula:
-        return Formula((Term("Tanimoto", Overlap(), maps=(Bits(),)),))
+        return Formula((Term("Tanimoto", TanimotoRatio(), maps=(Bits(),)),))
 
 
 @dataclass(frozen=True)
@@ -116,4 +116,4 @@ class MinMax(Kernel):
     """
 
     def _formula(self) -> Formula:
-        return Formula((Term("MinMax", LeastOverMost(), maps=(NonNegative("MinMax"), Sparse())),))
+        return Formula((Term("MinMax", MinOverMax(), maps=(NonNegative("MinMax"), Sparse())),))

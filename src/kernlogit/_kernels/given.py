@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _checks
-from .._formulas.formula import Formula, Term
-from .._formulas.maps import Function
-from .._formulas.metrics import Dot, Given
-from .._types import Array, Data
-from .._warnings import warn
+from .._base import checks
+from .._base.types import Array, Data
+from .._base.warnings import warn
+from .._gram.formula import Formula, Term
+from .._gram.maps import Function
+from .._gram.metrics import Dot, Given
 from .base import Kernel
 
 
@@ -81,10 +81,10 @@ class Custom(Kernel):
         return Formula((Term("Custom", Given(function=self._values)),))
 
     def _values(self, A: Array, B: Array) -> Array:
-        values = _checks.real_array(self.fn(A, B), "fn(A, B)")
+        values = checks.real_array(self.fn(A, B), "fn(A, B)")
         if values.shape != (len(A), len(B)):
             raise ValueError(f"fn(A, B) must have shape {(len(A), len(B))}, got {values.shape}")
-        _checks.finite(values, "fn(A, B)")
+        checks.finite(values, "fn(A, B)")
         return values
 
     def _process_settings(self, name: str) -> dict[str, Array]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
 
-from .. import _checks
-from .._formulas.formula import Formula, Term
-from .._formulas.maps import UnitLength
-from .._formulas.metrics import Dot
-from .._formulas.words import GappedWords, Letters, PlacedWords, Words
-from .._inputs.letters import ALPHABETS, Alphabet
+from .._base import checks
+from .._gram.formula import Formula, Term
+from .._gram.letters import ALPHABETS, Alphabet
+from .._gram.maps import UnitLength
+from .._gram.metrics import Dot
+from .._gram.words import GappedWords, Letters, PlacedWords, Words
 from .base import Kernel
 
 MAX_LENGTH, MAX_GAPS = 32, 15
@@ -31,7 +31,7 @@ def _alphabet(name: object) -> str:
 
 def _both_strands(given: object, alphabet: str) -> bool:
     has_two = alphabet in ("dna", "rna")
-    if given is not None and _checks.flag(given, "both_strands") and not has_two:
+    if given is not None and checks.flag(given, "both_strands") and not has_two:
         raise ValueError(f'both_strands needs the alphabet "dna" or "rna", not {alphabet!r}')
     return has_two if given is None else bool(given)
 
@@ -40,7 +40,7 @@ def _word_length(length: object, name: str, alphabet: str, bits: int) -> int:
     """Words are numbered, in so many bits."""
     base = len(Alphabet.of(alphabet).letters)
     most = max(count for count in range(bits + 1) if base**count <= 2**bits)
-    if (length := _checks.whole(length, name)) > most:
+    if (length := checks.whole(length, name)) > most:
         raise ValueError(f"with {base} letters, {name} must be at most {most}, got {length}")
     return length
 
@@ -122,7 +122,7 @@ class GappedKmer(Kernel):
     both_strands: bool | None = None
 
     def __post_init__(self) -> None:
-        self._set(length=_checks.whole(self.length, "length"), k=_checks.whole(self.k, "k"))
+        self._set(length=checks.whole(self.length, "length"), k=checks.whole(self.k, "k"))
         if self.length > MAX_LENGTH or not 0 <= self.length - self.k <= MAX_GAPS:
             raise ValueError(
                 f"length must be at most {MAX_LENGTH}, and from k to k + {MAX_GAPS}; "

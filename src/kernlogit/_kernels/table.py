@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _checks
-from .._formulas.embedding import VIEWS, Channel, Embedding
-from .._formulas.formula import Formula, Term
-from .._formulas.metrics import Manhattan, Metric, Squared
-from .._formulas.profiles import Decay, MaternDecay, Profile
-from .._inputs.column_types import from_description
-from .._inputs.table import TableSchema
-from .._types import Array
+from .._base import checks
+from .._base.types import Array
+from .._data.column_types import from_description
+from .._data.table import TableSchema
+from .._gram.embedding import TRANSFORMS, Embedding, Feature
+from .._gram.formula import Formula, Term
+from .._gram.metrics import Manhattan, Metric, Squared
+from .._gram.profiles import Exponential, MaternProfile, Profile
 from .base import Kernel
 
 
@@ -34,8 +34,8 @@ class Family(NamedTuple):
 
 # These names are part of the file format.
 FAMILIES = {
-    "laplacian": Family(Manhattan, Decay, 1),
-    "matern": Family(Squared, lambda rate: MaternDecay(3 * rate, nu=2.5), 2),
+    "laplacian": Family(Manhattan, Exponential, 1),
+    "matern": Family(Squared, lambda rate: MaternProfile(3 * rate, nu=2.5), 2),
 }
 
 
@@ -51,12 +51,12 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class _TableKernel(Kernel):
-    """A sum of parts, each with its own amplitude and its own embedding of the same channels."""
+class _LearnedKernel(Kernel):
+    """A sum of parts, each with its own amplitude and its own embedding of the same features."""
 
     names: tuple[str, ...] | None
     columns: tuple[tuple[object, ...], ...]  # as their types describe themselves
-    channels: tuple[Channel, ...]
+    features: tuple[Feature, ...]
     parts: tuple[Part, ...]
     amplitudes: tuple[float, ...]
     length_scale: float = 1.0
@@ -66,10 +66,10 @@ class _TableKernel(Kernel):
             raise ValueError(f"amplitudes must be a list of {len(self.parts)} numbers")
         self._set(
             columns=tuple(from_description(column).described() for column in self.columns),
-            channels=tuple(map(Channel._make, self.channels)),
+            features=tuple(map(Feature._make, self.features)),
             parts=tuple(map(Part._make, self.parts)),
-            amplitudes=tuple(_checks.number(value, "an amplitude") for value in self.amplitudes),
-            length_scale=_checks.number(self.length_scale, "length_scale"),
+            amplitudes=tuple(checks.number(value, "an amplitude") for value in self.amplitudes),
+            length_scale=checks.number(self.length_scale, "length_scale"),
         )
         self._formula()  # so that a damaged file is refused as it loads
 
@@ -77,11 +77,11 @@ class _TableKernel(Kernel):
     def parameters(self) -> dict[str, object]:
         return {"amplitudes": self.amplitudes, "length_scale": self.length_scale}
 
-    def _with_row_effects(self, amplitude: float) -> _TableKernel:
+    def _with_row_effects(self, amplitude: float) -> _LearnedKernel:
         """With one more part, so narrow that it joins only equal rows."""
-        numbers = [channel for channel in self.channels if channel.knots]
+        numbers = [feature for feature in self.features if feature.knots]
         heights = tuple(tuple(_NARROW * k for k in range(len(c.knots))) for c in numbers)
-        part = Part("laplacian", heights, (), (_NARROW,) * (len(self.channels) - len(numbers)))
+        part = Part("laplacian", heights, (), (_NARROW,) * (len(self.features) - len(numbers)))
         return replace(self, parts=(*self.parts, part), amplitudes=(*self.amplitudes, amplitude))
 
     def _formula(self) -> Formula:
@@ -92,26 +92,26 @@ class _TableKernel(Kernel):
         table = TableSchema(
             len(self.columns), self.names, tuple(map(from_description, self.columns))
         )
-        knots = [np.array(channel.knots) for channel in self.channels if channel.knots]
-        columns = [column for c in self.channels for column in (c.column, *c.stand_in[:1])]
-        views = {channel.view for channel in self.channels}
-        if max(columns, default=0) >= len(self.columns) or not views <= VIEWS.keys():
+        knots = [np.array(feature.knots) for feature in self.features if feature.knots]
+        columns = [column for c in self.features for column in (c.column, *c.imputation[:1])]
+        transforms = {feature.transform for feature in self.features}
+        if max(columns, default=0) >= len(self.columns) or not transforms <= TRANSFORMS.keys():
             raise ValueError("the learned kernel looks at columns that it does not have")
         formulas = []
         for part, amplitude in zip(self.parts, self.amplitudes, strict=True):
             # The native loops trust these sizes.
-            if len(knots) + len(part.code_scales) != len(self.channels):
-                raise ValueError("the learned kernel's parts do not match its channels")
+            if len(knots) + len(part.code_scales) != len(self.features):
+                raise ValueError("the learned kernel's parts do not match its features")
             warps = list(zip(knots, map(np.array, part.heights), strict=True))
             mixing = np.reshape(part.mixing, (len(knots),) * 2) if part.mixing else None
             family, scales = FAMILIES[part.family], np.array(part.code_scales)
             formula = Formula((family.term(len(knots), scales, self.length_scale), amplitude))
-            formulas.append(formula.after(Embedding(table, self.channels, warps, mixing)))
+            formulas.append(formula.after(Embedding(table, self.features, warps, mixing)))
         return Formula.joining(formulas, "add")
 
     def __getstate__(self) -> dict[str, object]:
         """Plain tuples, which name no private class."""
-        nested = "columns", "channels", "parts"
+        nested = "columns", "features", "parts"
         return self._fields() | {name: tuple(map(tuple, vars(self)[name])) for name in nested}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -119,6 +119,6 @@ class _TableKernel(Kernel):
         self.__post_init__()
 
     def __repr__(self) -> str:
-        used = len({channel.column for channel in self.channels})
+        used = len({feature.column for feature in self.features})
         wider = "" if self.length_scale == 1 else f", length_scale={self.length_scale:g}"
         return f"<learned kernel on {used} of {len(self.columns)} columns{wider}>"

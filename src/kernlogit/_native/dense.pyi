@@ -1,4 +1,4 @@
-from .._types import Array
+from numpy import ndarray as Array
 
 PIECE_SIZE: int
 GATHER_ENTRIES: int

@@ -21,11 +21,11 @@ cdef inline vec summand_slope(Summand* kind, vec x, vec y) noexcept nogil:
         return step + step
 
 
-cdef inline void pull_features(
+cdef inline void add_partials(
     Summand* kind, const Operands* data, Py_ssize_t first_row, Py_ssize_t n_rows,
-    Py_ssize_t column, const vec* pulls, real* out,
+    Py_ssize_t column, const vec* partials, real* out,
 ) noexcept nogil:
-    """Add the rows' pulls on a panel of columns to `out`, which is packed as they are."""
+    """Add the rows' partials on a panel of columns to `out`, which is packed as they are."""
     cdef vec totals[FEATURES_ABREAST]
     cdef vec y[FEATURES_ABREAST]
     cdef Py_ssize_t places[FEATURES_ABREAST]
@@ -45,7 +45,7 @@ cdef inline void pull_features(
                 x = data.x + (first_row + row) * data.x_stride
                 for k in range(FEATURES_ABREAST):
                     totals[k] = fma(
-                        pulls[row * VECS + part], summand_slope(kind, splat(x[places[k]]), y[k]),
+                        partials[row * VECS + part], summand_slope(kind, splat(x[places[k]]), y[k]),
                         totals[k],
                     )
             for k in range(FEATURES_ABREAST):
@@ -55,7 +55,7 @@ cdef inline void pull_features(
 cdef void pull_panel(
     const Code* code, const Operands* weights, Py_ssize_t column, real* out
 ) noexcept nogil:
-    cdef vec pulls[TILE * VECS]
+    cdef vec partials[TILE * VECS]
     cdef vec factors[REGISTER_TILE]
     cdef const Operands* data = &code.steps[0].data
     cdef Metric metric = code.steps[0].metric
@@ -66,21 +66,21 @@ cdef void pull_panel(
         n_rows = tile_extent(code.n_rows, tile)
         for strip in range(ceil_div(n_rows, STRIP_ROWS)):
             run_strip(
-                code, first + strip * STRIP_ROWS, column, STRIP_ROWS, pulls + strip * STRIP, False
+                code, first + strip * STRIP_ROWS, column, STRIP_ROWS, partials + strip * STRIP, False
             )
         for group in range(ceil_div(n_rows, ROWS)):
             copy_given(weights, first + group * ROWS, column, factors)
             for i in range(REGISTER_TILE):
-                pulls[group * REGISTER_TILE + i] = pulls[group * REGISTER_TILE + i] * factors[i]
+                partials[group * REGISTER_TILE + i] = partials[group * REGISTER_TILE + i] * factors[i]
         if metric == DOT:
-            pull_features(<Product*>NULL, data, first, n_rows, column, pulls, out)
+            add_partials(<Product*>NULL, data, first, n_rows, column, partials, out)
         elif metric == MANHATTAN:
-            pull_features(<Absolute*>NULL, data, first, n_rows, column, pulls, out)
+            add_partials(<Absolute*>NULL, data, first, n_rows, column, partials, out)
         elif metric == CHI_SQUARED:
-            pull_features(<ChiSquare*>NULL, data, first, n_rows, column, pulls, out)
+            add_partials(<ChiSquare*>NULL, data, first, n_rows, column, partials, out)
         else:
-            pull_features(<Square*>NULL, data, first, n_rows, column, pulls, out)
-        pull_features(<Unequal*>NULL, data, first, n_rows, column, pulls, out)
+            add_partials(<Square*>NULL, data, first, n_rows, column, partials, out)
+        add_partials(<Unequal*>NULL, data, first, n_rows, column, partials, out)
     restore_mode(mode)
 
 

@@ -1,7 +1,5 @@
 # Sweeps over a matrix for each class, of only the rows that count for that class.
 
-from libc.math cimport copysign, fabs
-
 
 cdef inline const entry* listed_row(
     const entry* matrix, Py_ssize_t stride, Py_ssize_t width,
@@ -82,24 +80,3 @@ def sweep_each(
             dots, <const entry*>table[k].values, table[k].stride, table[k].width, n_rows,
             &rows[threadid(), 0], &by_row[k, 0], &by_column[0] + table[k].offset,
         )
-
-
-def round_at_random(
-    const double[:, ::1] values, double quantum, unsigned seed, double[:, ::1] out, int n_threads
-):
-    """Round entries under `quantum` to it or to zero, with no bias. Each row then sums to zero."""
-    cdef Py_ssize_t row, k, top
-    cdef double size, largest, total
-    cdef unsigned draw
-    for row in prange(values.shape[0], nogil=True, schedule="static", num_threads=n_threads):
-        top, largest, total = 0, 0, 0
-        for k in range(values.shape[1]):
-            draw = (seed + <unsigned>(row * values.shape[1] + k)) * 0x9E3779B1U
-            draw = (draw ^ draw >> 15) * 0x85EBCA6BU
-            size = fabs(values[row, k])
-            top = k if size > largest else top
-            largest = max(largest, size)
-            size = max(size, quantum) * (draw * (quantum / 4294967296.0) < size)
-            out[row, k] = copysign(size, values[row, k])
-            total = total + out[row, k]
-        out[row, top] = out[row, top] - total

@@ -52,7 +52,7 @@ cdef double logistic_rows(
 
 cdef double softmax_rows(
     const double* scores, const double* targets, const double* weights, Py_ssize_t n_rows,
-    Py_ssize_t n_classes, double* residuals, double* masses,
+    Py_ssize_t n_classes, double* residuals, double* curvatures,
 ) noexcept nogil:
     """The summed loss; writes w (p - y) and w p."""
     cdef Py_ssize_t tops[LOSS_CHUNK]
@@ -69,23 +69,23 @@ cdef double softmax_rows(
     for k in range(ceil_div(size, LANES)):
         first = k * LANES
         store_some(
-            masses + first, exp_nonpositive(load_some(residuals + first, size - first)),
+            curvatures + first, exp_nonpositive(load_some(residuals + first, size - first)),
             size - first,
         )
     for row in range(n_rows):
         first = row * n_classes
         top = tops[row]
         # Leaving the top class out keeps 1 - p accurate when p is nearly 1.
-        masses[top] = others = loss = balance = 0
+        curvatures[top] = others = loss = balance = 0
         for k in range(first, first + n_classes):
-            others += masses[k]
+            others += curvatures[k]
             loss -= targets[k] * residuals[k]
         total += weights[row] * (loss + log1p(others))
         scale = weights[row] / (1 + others)
         for k in range(first, first + n_classes):
-            masses[k] *= scale
-            residuals[k] = masses[k] - weights[row] * targets[k]
-        masses[top] = scale
+            curvatures[k] *= scale
+            residuals[k] = curvatures[k] - weights[row] * targets[k]
+        curvatures[top] = scale
         residuals[top] = 0
         for k in range(first, first + n_classes):
             balance -= residuals[k]
@@ -95,7 +95,7 @@ cdef double softmax_rows(
 
 def loss(
     const double[:, ::1] scores, const double[:, ::1] targets, const double[::1] weights,
-    double[:, ::1] residuals, double[:, ::1] masses, int n_threads,
+    double[:, ::1] residuals, double[:, ::1] curvatures, int n_threads,
 ):
     """The logistic loss of one column of scores, or the softmax loss of several."""
     cdef Py_ssize_t n_chunks = ceil_div(scores.shape[0], LOSS_CHUNK)
@@ -107,12 +107,12 @@ def loss(
         if scores.shape[1] == 1:
             totals[chunk] = logistic_rows(
                 &scores[row, 0], &targets[row, 0], &weights[row], count,
-                &residuals[row, 0], &masses[row, 0],
+                &residuals[row, 0], &curvatures[row, 0],
             )
         else:
             totals[chunk] = softmax_rows(
                 &scores[row, 0], &targets[row, 0], &weights[row], count, scores.shape[1],
-                &residuals[row, 0], &masses[row, 0],
+                &residuals[row, 0], &curvatures[row, 0],
             )
     cdef double total = 0
     for chunk in range(n_chunks):
@@ -121,17 +121,17 @@ def loss(
 
 
 def softmax_curvature(
-    const double[:, ::1] masses, const double[:, ::1] vectors, double[:, ::1] out, int n_threads
+    const double[:, ::1] curvatures, const double[:, ::1] vectors, double[:, ::1] out, int n_threads
 ):
     """Row by row, out = (diag(q) - q q' / sum(q)) v."""
     cdef Py_ssize_t row, k
     cdef double total, mean
-    for row in prange(masses.shape[0], nogil=True, schedule="static", num_threads=n_threads):
+    for row in prange(curvatures.shape[0], nogil=True, schedule="static", num_threads=n_threads):
         total = 0
         mean = 0
-        for k in range(masses.shape[1]):
-            total = total + masses[row, k]
-            mean = mean + masses[row, k] * vectors[row, k]
+        for k in range(curvatures.shape[1]):
+            total = total + curvatures[row, k]
+            mean = mean + curvatures[row, k] * vectors[row, k]
         mean = mean / total if total > 0 else 0
-        for k in range(masses.shape[1]):
-            out[row, k] = masses[row, k] * (vectors[row, k] - mean)
+        for k in range(curvatures.shape[1]):
+            out[row, k] = curvatures[row, k] * (vectors[row, k] - mean)

@@ -8,7 +8,6 @@ cdef enum:
     MOST_APART = 3
     PREFETCH_BYTES = 4096
     # Transposing a square costs as much as this many vectors.
-    TURNING_COST = 3
 
 cdef struct Job:
     const Code* code
@@ -28,10 +27,6 @@ cdef struct Job:
     real* right_out
     real* left
     real* left_out
-    # For vectors that are mostly zero. All are then apart, and the scratch holds two tiles.
-    bint sparse
-    Lists right_lists
-    Lists left_lists
 
 
 def tile_entries(Py_ssize_t n_columns):
@@ -91,51 +86,9 @@ cdef inline void multiply_panel(
 
 cdef void visit(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noexcept nogil:
     cdef unsigned mode = flush_subnormals()
+    cdef bint forward = job.right != NULL
     cdef bint backward = job.left != NULL and not (job.symmetric and i == j)
     cdef real* scratch = job.scratch + thread * job.scratch_size
-    if job.sparse:
-        visit_squares(job, i, j, job.right != NULL, backward, scratch)
-    else:
-        visit_panels(job, i, j, job.right != NULL, backward, scratch)
-    restore_mode(mode)
-
-
-cdef void visit_squares(
-    const Job* job, Py_ssize_t i, Py_ssize_t j, bint forward, bint backward, real* scratch
-) noexcept nogil:
-    cdef Py_ssize_t count = job.n_apart, width = tile_extent(job.code.n_columns, j)
-    cdef Py_ssize_t down = ceil_div(tile_extent(job.code.n_rows, i), SIDE)
-    cdef Py_ssize_t n_squares = down * ceil_div(width, SIDE), index, row, column
-    cdef real* turned = scratch + TILE * TILE
-    cdef const real* tile = fetch_panel(job, i, j, 0, scratch).values
-    cdef const real* later = tile
-    cdef Upcoming upcoming
-    for index in range(1, ceil_div(width, PANEL)):
-        fetch_panel(job, i, j, index * PANEL, scratch + index * PANEL * TILE)
-    for index in range(n_squares):
-        row, column = index % down * SIDE, index // down * SIDE
-        # After the last square comes, most likely, the next tile of the same turn.
-        if index + 1 < n_squares:
-            later += SIDE * SIDE
-        elif 0 < j and tile_index(job, i + 1, j - 1) < job.n_stored:
-            later = job.stored + tile_index(job, i + 1, j - 1) * job.tile_size
-        upcoming = Upcoming(<const char*>later, <const char*>(later + SIDE * SIDE) - 64)
-        if backward:
-            add_listed_rows(
-                tile + in_tile(row, column), job.left_lists, i * TILE + row, count,
-                job.left_out + j * TILE * count + column, &upcoming,
-            )
-        if forward:
-            turn_square(tile + in_tile(row, column), turned, &upcoming)
-            add_listed_rows(
-                turned, job.right_lists, j * TILE + column, count,
-                job.right_out + i * TILE * count + row, &upcoming,
-            )
-
-
-cdef void visit_panels(
-    const Job* job, Py_ssize_t i, Py_ssize_t j, bint forward, bint backward, real* scratch
-) noexcept nogil:
     cdef Py_ssize_t across = TILE * job.width
     cdef Py_ssize_t per_tile = across + TILE * job.n_apart
     cdef real* sums = scratch + TILE * PANEL
@@ -151,6 +104,7 @@ cdef void visit_panels(
         )
     if forward:
         add_sums(job.right_out + i * per_tile, sums, across, TILE * job.n_apart)
+    restore_mode(mode)
 
 
 cdef inline void add_sums(
@@ -178,9 +132,7 @@ cdef void visit_all(const Job* job, int n_threads) noexcept nogil:
     else:
         # A round-robin: the tiles of one turn share no row and no column.
         for turn in range(max(rows, columns)):
-            for i in prange(
-                rows, schedule="dynamic", chunksize=1 + 2 * job.sparse, num_threads=n_threads
-            ):
+            for i in prange(rows, schedule="dynamic", num_threads=n_threads):
                 j = (turn + rows - i) % max(rows, columns)
                 if j <= i if job.symmetric else j < columns:
                     visit(job, i, j, threadid())
@@ -207,26 +159,6 @@ cdef void add_unpadded(const Job* job, const real* sums, double[:, :] out) noexc
             out[i, j] += sums[position(job, i, j)]
 
 
-cdef object list_if_sparse(
-    Job* job, const double[:, :] right, const double[:, :] left, Py_ssize_t n_vectors
-):
-    """Where that is quicker, set the job to skip zeros, and return the memory of its lists."""
-    if n_vectors <= TURNING_COST or min(job.code.n_rows, job.code.n_columns) < TILE:
-        return None
-    cdef Py_ssize_t n_right = 0 if right is None else count_entries(right)
-    cdef Py_ssize_t n_left = 0 if left is None else count_entries(left)
-    cdef double per_row = <double>n_right / job.code.n_columns + <double>n_left / job.code.n_rows
-    per_row /= (right is not None) + (left is not None)
-    if 1.15 * per_row + n_vectors / 8.0 + TURNING_COST > job.width + job.n_apart:
-        return None
-    job.sparse, job.width, job.n_apart = True, 0, n_vectors
-    job.scratch_size = 2 * TILE * TILE
-    return (
-        None if right is None else list_entries(right, n_right, &job.right_lists),
-        None if left is None else list_entries(left, n_left, &job.left_lists),
-    )
-
-
 def multiply(
     Program program, real[::1] stored, bint filled, bint symmetric,
     const double[:, :] right, double[:, :] right_out,
@@ -236,7 +168,7 @@ def multiply(
 
     A symmetric block takes the right pair alone and visits one triangle. The leading tiles
     live in `stored`, as many as fit, and are written there unless it is `filled` already.
-    It must start on a 64-byte boundary. Returns whether zeros in the vectors were skipped.
+    It must start on a 64-byte boundary.
     """
     cdef Job job
     memset(&job, 0, sizeof(job))
@@ -253,7 +185,6 @@ def multiply(
     job.n_apart = n_vectors % LANES if n_vectors % LANES <= MOST_APART else 0
     job.width = round_up(n_vectors - job.n_apart, LANES)
     job.scratch_size = TILE * (PANEL + job.width + job.n_apart * LANES)
-    lists = list_if_sparse(&job, right, left, n_vectors)
 
     cdef Py_ssize_t per_row = job.row_tiles * TILE * (job.width + job.n_apart)
     cdef Py_ssize_t per_column = job.column_tiles * TILE * (job.width + job.n_apart)
@@ -266,20 +197,16 @@ def multiply(
         if right is not None:
             job.right = padded
             job.right_out = padded + per_column
-            if not job.sparse:
-                pad_into(&job, right, job.right)
+            pad_into(&job, right, job.right)
         if left is not None:
             job.left = job.scratch - per_row - per_column
             job.left_out = job.left + per_row
-            if not job.sparse:
-                pad_into(&job, left, job.left)
+            pad_into(&job, left, job.left)
         if symmetric:
             job.left = job.right
-            job.left_lists = job.right_lists
             job.left_out = job.right_out
         visit_all(&job, n_threads)
         if right is not None:
             add_unpadded(&job, job.right_out, right_out)
         if left is not None:
             add_unpadded(&job, job.left_out, left_out)
-    return lists is not None

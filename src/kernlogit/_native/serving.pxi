@@ -128,3 +128,6 @@ def probabilities(const double[:, :] scores, double[:, ::1] out, bint logs):
                 out[row, top] = 1
             for k in range(n_classes):
                 out[row, k] = out[row, k] - others if logs else out[row, k] / (1 + others)
+
+
+VECTOR_BYTES = sizeof(vec)

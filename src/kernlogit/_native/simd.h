@@ -53,7 +53,6 @@ typedef float kl_floats __attribute__((vector_size(4 * KL_LANES)));
 #define KL_MASK(comparison) ((kl_bits)(comparison))
 #define KL_WIDEN(floats) __builtin_convertvector(floats, kl_vec)
 #define kl_prefetch(address) __builtin_prefetch(address)
-#define kl_prefetch_outer(address) __builtin_prefetch(address, 0, 1)
 #else
 #define KL_INLINE static inline
 #define KL_LANES 1
@@ -63,7 +62,6 @@ typedef float kl_floats;
 #define KL_MASK(comparison) ((kl_bits)0 - (comparison))
 #define KL_WIDEN(floats) (floats)
 #define kl_prefetch(address) ((void)0)
-#define kl_prefetch_outer kl_prefetch
 #endif
 
 /* Vectors across a register tile: four with 32 registers, two with 16. */

@@ -12,7 +12,6 @@ cdef extern from "simd.h" nogil:
     vec load_floats "kl_load_floats" (const float* source)
     void store "kl_store" (real* target, vec value)
     void prefetch "kl_prefetch" (const void* address)
-    void prefetch_outer "kl_prefetch_outer" (const void* address)  # spares the first level
     vec splat "kl_splat" (real value)
     vec fma "kl_fma" (vec a, vec b, vec c)
     vec vabs "kl_abs" (vec value)

@@ -1,6 +1,6 @@
 from typing import TypeAlias
 
-from .._types import Array
+from numpy import ndarray as Array
 
 _Rows: TypeAlias = tuple[Array, Array, Array, Array | None]
 

@@ -1,0 +1,167 @@
+"""What the estimators share: scikit-learn's conventions around a fitted `model_`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Self
+
+import numpy as np
+
+from ..._base import extras, warnings
+from ..._base.pickling import PickledByPublicName
+from ..._base.types import Array, Data
+from ..._data import labels as labelling
+from ..._data.frames import column_names, has_names
+from ..._data.objects import ObjectSchema
+from ..._fit.options import Options
+from ..._fit.predictor import Fit
+from ..._optimize.solve import Solver
+from ..._storage import fields
+from ..model import Model
+
+with extras.needs("sklearn", "scikit-learn 1.6 or later"):
+    from sklearn import exceptions
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils import Tags, check_array, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+
+class ConvergenceWarning(warnings.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """Caught by a filter on either."""
+
+
+def _export() -> ModuleType:
+    from ..._onnx import models
+
+    return models
+
+
+class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
+    """Each subclass is a dataclass, so a parameter that an older pickle lacks has its default."""
+
+    n_threads: int | None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**BaseEstimator.__getstate__(self), "_format_version": fields.FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        fields.require_known(state.pop("_format_version"), "the pickled estimator")
+        super().__setstate__(state)
+        self._tell_skl2onnx()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.string = inputs.categorical = self._takes_tables()
+        return tags
+
+    def _takes_tables(self) -> bool:
+        """Whether X is a raw table."""
+        raise NotImplementedError
+
+    def _takes_objects(self, X: Data) -> bool:
+        """Whether X is a list of sequences, or of other things that are not numbers."""
+        return False
+
+    def _options(self, solver: Solver, init: Fit | None = None) -> Options:
+        """From the parameters that `Options` has fields for."""
+        given = self.get_params(deep=False)
+        shared = {name: given[name] for name in given.keys() & Options.__dataclass_fields__.keys()}
+        shared.update(solver=solver, init=init, warning=ConvergenceWarning)
+        return Options(**shared)
+
+    def _converted(self, X: Data) -> Data:
+        """scikit-learn's conversions and messages, which its tools rely on, come before ours.
+
+        A frame goes as it is, so that an error can name its column.
+        """
+        if np.ma.isMaskedArray(X) or has_names(X) or self._takes_objects(X):
+            return X
+        if self._takes_tables():
+            X = np.array(X, object) if isinstance(X, (list, tuple)) else X
+            return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+
+    def _labels(self, y: Data) -> Data:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        # The labels are kept as given: scikit-learn's conversion would turn some into floats.
+        labels = labelling.as_array(y, "y")
+        if labels.ndim != 1:
+            labels = column_or_1d(labels, warn=True)
+        if labels.dtype.kind == "f" and np.isfinite(labels).all():
+            check_classification_targets(labels)
+        return y if getattr(y, "ndim", 0) == 1 else labels  # a Series keeps its index
+
+    def _adopt(self, model: Model, X: Data | None = None) -> Self:
+        """Nothing is set before this, so a fit that fails leaves the earlier one whole."""
+        self.model_, self.classes_, self.n_iter_ = model, model.classes, model.result.nit
+        self._tell_skl2onnx()
+        self.n_features_in_ = model._fit.predictor.schema.n_columns
+        names = column_names(X) or model.feature_names
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        else:
+            self.__dict__.pop("feature_names_in_", None)
+        return self
+
+    def _predicted(self, method: Callable[..., Array], X: Data) -> Array:
+        check_is_fitted(self)
+        return method(self.model_, self._checked(X), n_threads=self.n_threads)
+
+    def _checked(self, X: Data) -> Data:
+        if isinstance(self.model_._fit.predictor.schema, ObjectSchema):
+            return X
+        X = self._converted(X)
+        self.model_._fit.predictor.schema.require_names(X, "X")
+        if column_names(X) and hasattr(self, "feature_names_in_"):
+            return X  # they match, and scikit-learn cannot see the names in every container
+        if not self._takes_tables():
+            validate_data(self, X, reset=False, skip_check_array=True)
+        elif not has_names(X) and (count := np.shape(X)[1]) != self.n_features_in_:  # type: ignore[arg-type]
+            raise ValueError(
+                f"X has {count} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return X
+
+    def _tell_skl2onnx(self) -> None:
+        """Its converters of meta-estimators look the class up, and never call `onnx_parser`."""
+        if "skl2onnx" in sys.modules:
+            self.onnx_parser()
+
+    def onnx_parser(self) -> None:
+        """For skl2onnx, which calls it."""
+        _export().register(type(self))
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """For skl2onnx, which calls it."""
+        return _export().set_types
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """For skl2onnx, which calls it."""
+        return _export().convert
+
+    def decision_function(self, X: Data) -> Array:
+        """The log-odds of ``classes_[1]`` for two classes; for more, a score for each class."""
+        return self._predicted(Model.decision_function, X)
+
+    def predict_proba(self, X: Data) -> Array:
+        """A column of probabilities for each of ``classes_``."""
+        return self._predicted(Model.predict_proba, X)
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """The log of `predict_proba`, finite even where the probability underflows."""
+        return self._predicted(Model.predict_log_proba, X)
+
+    def predict(self, X: Data) -> Array:
+        """The most probable class."""
+        return self._predicted(Model.predict, X)

@@ -1,0 +1,87 @@
+"""The estimator over `learn`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
+from ..._data.splits import Validation
+from ..._fit.options import Options
+from ..._learn.learning import Settings, learn
+from ..fit import ClassWeight
+from ..model import model_of
+from .base import Classifier, ConvergenceWarning, check_is_fitted
+
+
+@dataclass(repr=False, eq=False)
+class LearnedKernelClassifier(Classifier):
+    """`learn` for scikit-learn: a classifier for raw tables. It needs the extra ``[sklearn]``.
+
+    Parameters
+    ----------
+    kinds, categorical, class_weight, cv, n_landmarks, max_memory, n_threads, random_state, progress
+        As in `learn`.
+
+    Attributes
+    ----------
+    model_ : Model
+    kernel_ : Kernel
+        What was learned.
+    classes_, n_iter_, n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"size": [1, 2, None, 8, 9, 7] * 5, "shape": list("aaabbb") * 5})
+    >>> kl.LearnedKernelClassifier().fit(X, X["shape"] == "b").predict(X[:4])
+    array([False, False, False,  True])
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    _: KW_ONLY
+    kinds: Mapping[str | int, str] | None = None
+    categorical: Iterable[str | int] | str | int | None = None
+    class_weight: ClassWeight = None
+    cv: Validation = None
+    n_landmarks: int | Literal["auto"] | None = "auto"
+    max_memory: float = DEFAULT_MEMORY
+    n_threads: int | None = None
+    random_state: Seed = 0
+    progress: bool = False
+
+    def _takes_tables(self) -> bool:
+        return True
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the kernel, and fit. `groups` is as in `learn`."""
+        data = self._converted(X), self._labels(y), sample_weight
+        settings = Settings(self.kinds, self.categorical, self.cv, self.n_landmarks, self.progress)
+        options = Options(
+            class_weight=self.class_weight,
+            max_memory=self.max_memory,
+            n_threads=self.n_threads,
+            random_state=self.random_state,
+            warning=ConvergenceWarning,
+        )
+        model = model_of(learn(*data, groups, settings, options))
+        self.kernel_ = model.kernel
+        return self._adopt(model, X)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The values of ``model_.importances``, in the order of the columns."""
+        check_is_fitted(self)
+        return np.array(list(self.model_.importances.values()))

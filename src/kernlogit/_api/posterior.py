@@ -1,0 +1,97 @@
+"""The Laplace approximation: a Gaussian over the scores, with the Hessian of J as precision."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeResult
+
+from .._base import checks, parallel
+from .._base.pickling import PickledByPublicName
+from .._base.types import Array, Data
+from .._explain.variances import Laplace, approximate
+from .._fit.pipeline import read_again
+from .._fit.predictor import Fit
+from .._storage import fields, legacy
+from .._storage.description import Plain
+
+
+class Posterior(PickledByPublicName):
+    """The Laplace approximation around a fit, from `Model.posterior`.
+
+    It takes at most 12,000 centers, times the classes if there are more than two.
+
+    References
+    ----------
+    Rasmussen and Williams (2006). Gaussian Processes for Machine Learning, sections 3.4 and 3.5.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 1, 0]
+    >>> near, far = kl.fit(X, y).posterior(X, y).score_variance([[1.5], [9]])
+    >>> bool(near < far)
+    True
+    """
+
+    def __init__(
+        self, fit: Fit, X_train: Data, y: Data, sample_weight: object, class_weight: object
+    ) -> None:
+        if np.max(fit.C) == math.inf:
+            raise ValueError("with C=inf there is no prior, so no posterior; use a finite C")
+        self._laplace = approximate(fit, *read_again(fit, X_train, y, sample_weight, class_weight))
+
+    def __getstate__(self) -> dict[str, Plain]:
+        """The model's public fields, and plain arrays."""
+        (fit, centers, lower, root, ones), predictor = self._laplace, self._laplace.fit.predictor
+        rows, schema = centers.rows, predictor.schema
+        model = fields.fields_of(fit, schema.published(predictor.function.centers.rows))
+        return {
+            "format_version": fields.FORMAT_VERSION,
+            "model": model | {"result": dict(fit.result)},
+            "centers": np.asarray(rows.index) if schema.gives_kernel else rows.values,
+            "factors": {"lower": lower, "root": root, "ones": ones},
+        }
+
+    def __setstate__(self, state: dict[str, Plain]) -> None:
+        state = state if "format_version" in state else legacy.posterior_state(state)
+        fields.require_known(state["format_version"], "the pickled posterior")
+        fit = fields.fit_from(state["model"] | {"result": OptimizeResult(state["model"]["result"])})
+        own, kept = fit.predictor.function.centers, state["centers"]
+        rows = own.rows[kept] if fit.predictor.schema.gives_kernel else own.rows.holding(kept)
+        self._laplace = Laplace(fit, own.like(rows), **state["factors"])
+
+    def score_variance(
+        self, X: Data, *, diagonal: ArrayLike | None = None, n_threads: int | None = None
+    ) -> Array:
+        """The variance of each entry of ``decision_function(X)``.
+
+        With more than two classes, the scores are first centred over the classes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+        diagonal : array, optional
+            k(x, x) of each row, for an exact fit on a precomputed kernel and only then.
+        n_threads : int, optional
+            As in `fit`.
+        """
+        fit, predictor = self._laplace.fit, self._laplace.fit.predictor
+        rows = predictor.schema.read(X, allow_empty=True)
+        if (predictor.schema.gives_kernel and fit.exact) != (diagonal is not None):
+            raise ValueError(
+                "pass diagonal for an exact fit on a precomputed kernel, and only then"
+            )
+        with parallel.limit(n_threads):
+            if diagonal is None:
+                own = self._laplace.centers.like(rows).diagonal
+            else:
+                checks.finite(own := checks.vector(diagonal, "diagonal", len(rows)), "diagonal")
+            variances = self._laplace.variances(rows, own)
+        if len(predictor.classes) == 2:
+            return variances[:, 0]
+        by_class = np.zeros((len(variances), len(predictor.classes)))
+        # Two classes of several are scored as -f / 2 and f / 2.
+        by_class[:, predictor.present] = variances / (4 if variances.shape[1] == 1 else 1)
+        return by_class

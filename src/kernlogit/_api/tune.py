@@ -1,0 +1,122 @@
+"""`tune`: C and the kernel by held-out log-loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from .._base.pickling import PickledByPublicName
+from .._base.types import DEFAULT_MEMORY, Array, Data, Seed
+from .._data.splits import Validation
+from .._fit.options import Options
+from .._optimize.solve import Solver
+from .._tune import tuning
+from .._tune.tuning import Trials
+from .fit import ClassWeight, KernelChoice
+from .model import Model, model_of
+
+
+@dataclass(frozen=True)
+class Tuning(PickledByPublicName):
+    """What `tune` found.
+
+    Attributes
+    ----------
+    model : Model
+        Refitted on all rows, with the best trial's kernel and C.
+    trials : record array
+        A record for each trial, with the fields ``candidate`` (the place in `kernels`),
+        ``kernel``, ``width``, ``C``, ``log_loss``, ``method`` and ``best``. With many
+        labels, ``label`` is the place of the trial's own, and each has a best trial.
+    held_out_proba : array
+        (n, k) probabilities from the best trial, each from a fit without its row. They serve to
+        set a threshold or to check calibration. A row that was never held out has NaN.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> kl.tune(X, X[:, 0] > X[::-1, 1]).held_out_proba.shape
+    (200, 2)
+    """
+
+    model: Model
+    trials: Trials
+    held_out_proba: Array | None = None
+
+
+def tune(
+    X: Data,
+    y: Data,
+    *,
+    kernels: Sequence[KernelChoice] | KernelChoice = None,
+    cv: Validation = None,
+    groups: ArrayLike | None = None,
+    fit_intercept: bool = True,
+    sample_weight: ArrayLike | None = None,
+    class_weight: ClassWeight = None,
+    classes: ArrayLike | None = None,
+    multilabel: bool = False,
+    tol: float = 1e-6,
+    n_landmarks: int | None = None,
+    landmarks: Data | None = None,
+    max_memory: float = DEFAULT_MEMORY,
+    n_threads: int | None = None,
+    random_state: Seed = 0,
+    progress: bool = False,
+) -> Tuning:
+    """Find C and the kernel's width by held-out log-loss; with several kernels, the best one.
+
+    Parameters
+    ----------
+    kernels : Kernel, str or function, or a list of them, optional
+        Each as `kernel` in `fit`. Their widths are the starting points. A kernel with no width,
+        such as ``"precomputed"`` or a plain function, has only C tuned.
+    cv : int, splitter or list of (train, test) row numbers, optional
+        By default, approximate leave-one-out where it is sound, and five folds elsewhere.
+    groups : array, optional
+        A label for each row. A group is held out whole.
+    X, y, fit_intercept, sample_weight, class_weight, classes, tol, n_landmarks, landmarks
+        As in `fit`.
+    max_memory, n_threads, random_state, progress
+        As in `fit`.
+    multilabel : bool
+        As in `fit`. The labels share the kernel and its width, and each gets its own C.
+
+    Returns
+    -------
+    Tuning
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the best trial is at the edge of the range.
+
+    References
+    ----------
+    Cawley and Talbot (2008). Efficient approximate leave-one-out cross-validation for kernel
+    logistic regression. Machine Learning 71.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = np.hypot(*X.T) > rng.normal(1.2, 0.3, 200)
+    >>> type(kl.tune(X, y, kernels=["linear", "rbf"]).model.kernel).__name__
+    'RBF'
+    """
+    options = Options(
+        solver=Solver(tol=tol),
+        fit_intercept=fit_intercept,
+        multilabel=multilabel,
+        classes=classes,
+        class_weight=class_weight,
+        n_landmarks=n_landmarks,
+        landmarks=landmarks,
+        max_memory=max_memory,
+        n_threads=n_threads,
+        random_state=random_state,
+    )
+    fit, trials, proba = tuning.tune(X, y, sample_weight, kernels, cv, groups, options, progress)
+    return Tuning(model_of(fit), trials, proba)

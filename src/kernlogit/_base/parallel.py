@@ -1,0 +1,160 @@
+"""The one thread policy: OpenMP does all parallel work, and BLAS is held to one thread.
+
+Two pools that take turns spin against each other and can run ten times slower than either.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from .. import _native
+from .._native import cpu
+from . import blas, checks
+
+# Roughly the multiply-adds that repay waking one more thread.
+_WORK_PER_THREAD = 200_000
+# OpenMP aborts the process when it cannot start a thread, so a huge number is capped.
+_MOST_THREADS_PER_CPU = 8
+# Threads that take longer than this to gather are waiting for a CPU, not waking up.
+_STALL_SECONDS = 1e-3
+# After a stall, fewer threads run for this many times its length. That doubles with each stall
+# that follows at once, up to a limit.
+_REST, _LONGEST_REST_SECONDS = 10, 5.0
+# Multiply-adds in a second, roughly: to set a region's length against a stall's.
+_WORK_PER_SECOND = 1e10
+_FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/self/stat
+# On Arm CPUs with SME, a matrix product sets every floating-point flag, and NumPy warns of them.
+_RAISES_FALSE_FLAGS = platform.machine().lower() in ("arm64", "aarch64")
+
+_allowed: ContextVar[int] = ContextVar("kernlogit_threads", default=1)
+
+
+@cache
+def _usable_cpus() -> int:
+    quotas = (text.split() for text in checks.cgroup_limits("", "cpu.max"))
+    shares = (math.ceil(int(quota) / int(period)) for quota, period in quotas if quota != "max")
+    return min([_visible_cpus(), *shares])
+
+
+def _visible_cpus() -> int:
+    from joblib import cpu_count  # knows affinity masks, and the quota of a container
+
+    if not (bound := cpu.bound_cpus()) or sys.platform != "linux":
+        return int(cpu_count())
+    # OpenMP has bound this thread to one place, so ask from a thread that has them all.
+    with ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, bound)) as unbound:
+        return int(unbound.submit(cpu_count).result())
+
+
+def resolve(n_threads: object) -> int:
+    """The most threads that a call with this `n_threads` argument may use."""
+    if n_threads is None or (isinstance(n_threads, int) and n_threads == -1):
+        wanted = min(cpu.openmp_threads(), _usable_cpus())
+    else:
+        wanted = min(checks.whole(n_threads, "n_threads"), _MOST_THREADS_PER_CPU * _usable_cpus())
+    return wanted if cpu.has_openmp() and not _Fork.inherited_a_team else 1
+
+
+class _Crowding:
+    """Uses fewer threads while other programs have the CPUs.
+
+    At the end of a parallel region OpenMP's threads spin until all have arrived. One that is
+    waiting for a CPU then costs milliseconds, in each of a fit's hundreds of short regions.
+    No result depends on the number of threads, so it is free to change from call to call.
+    """
+
+    def __init__(self) -> None:
+        self._most = 1
+        self._stall = self._rest = self._until = 0.0
+
+    def threads(self, wanted: int, region_work: float) -> int:
+        start = time.perf_counter()
+        if start < self._until:
+            if region_work > _WORK_PER_SECOND * self._stall * _REST:
+                return wanted
+            wanted = min(wanted, self._most)
+        if wanted == 1:
+            return 1
+        cpu.gather_threads(wanted)
+        now = time.perf_counter()
+        if now - start < _STALL_SECONDS:
+            return wanted
+        again = start < self._until + self._rest
+        self._stall, self._most = now - start, wanted // 2
+        self._rest = min(max(_REST * self._stall, 2 * self._rest * again), _LONGEST_REST_SECONDS)
+        self._until = now + self._rest
+        return self._most
+
+
+_crowding = _Crowding()
+
+
+def count(work: float, n_regions: int = 1) -> int:
+    """The threads for a native call of about `work` multiply-adds, within `limit`."""
+    return _count(_allowed.get(), work, n_regions)
+
+
+def count_outside(work: int, n_threads: int | None) -> int:
+    """The same for a lone call that uses no BLAS, and is too quick to pay for `limit`."""
+    if work < 2 * _WORK_PER_THREAD and n_threads is None:
+        return 1
+    return _count(resolve(n_threads), work, 1)
+
+
+def _count(allowed: int, work: float, n_regions: int) -> int:
+    wanted = min(allowed, int(work / _WORK_PER_THREAD))
+    return _crowding.threads(wanted, work / n_regions) if wanted > 1 else 1
+
+
+@contextmanager
+def limit(n_threads: object) -> Iterator[None]:
+    """Apply the policy for the length of one public call."""
+    token = _allowed.set(resolve(n_threads))
+    try:
+        with blas.held(), np.errstate(all="ignore") if _RAISES_FALSE_FLAGS else nullcontext():
+            yield
+    finally:
+        _allowed.reset(token)
+
+
+def _may_have_inherited_a_team() -> bool:
+    """Whether this process was forked from one that may have been using GNU OpenMP."""
+    with suppress(OSError):
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        return _native.OPENMP_WAS_LOADED and bool(flags & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+class _Fork:
+    """GNU OpenMP waits for ever for threads that a forked child does not inherit.
+
+    So the team is dismissed before a fork. Where that was not possible, the child runs alone.
+    """
+
+    inherited_a_team = _may_have_inherited_a_team()
+    _dismissed = False
+
+    @classmethod
+    def before(cls) -> None:
+        cls._dismissed = not cls.inherited_a_team and cpu.dismiss_threads()
+
+    @classmethod
+    def in_child(cls) -> None:
+        cls.inherited_a_team = not cls._dismissed
+        _allowed.set(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_Fork.before, after_in_child=_Fork.in_child)

@@ -1,0 +1,1 @@
+"""Choosing and moving a few centers."""

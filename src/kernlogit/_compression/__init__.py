@@ -1,1 +1,0 @@
-"""Small models: a few centers, chosen and then moved."""

@@ -1,0 +1,1 @@
+"""From users' containers to checked rows, labels and weights."""

@@ -1,0 +1,139 @@
+"""Equal rows: copies of one record, or separate observations that are equal by chance.
+
+A copy that is left among the training rows gives its twin's label away, so copies are held out
+together. Chance repeats, as in a table of a few categories, can be learned only from one another.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._base.types import Array
+from .dataset import Dataset
+from .labels import Labels
+from .objects import ObjectRows
+from .rows import Rows
+
+# So few distinct rows, seen this often on average, cannot be learned from one another.
+_FEW_ROWS, _OFTEN = 12, 4
+# Copies share their label. Where this share of the repeated rows do not, they repeat by chance.
+_DISAGREEING = 0.1
+# Rows also repeat by chance once they fill this share of the combinations of their values.
+_CROWDED = 0.2
+_SAMPLED_ROWS, _SAMPLED_ENTRIES = 1000, 2**21
+# The chance repeats of one row are split into at most this many groups.
+_MOST_GROUPS = 20
+
+
+class Duplicates(NamedTuple):
+    """Each array has an entry for each row."""
+
+    distinct: Array  # which distinct row it is; they are numbered as they first occur
+    by_chance: Array  # whether it is a separate observation from the rows that equal it
+    counts: Array  # how many rows it stands for: 1, except in a table of counts
+
+
+class Groups(NamedTuple):
+    """The sets of rows that are held out together."""
+
+    data: Dataset  # a row for each group, with the same objective as the original
+    of_row: Array  # the group of each original row; -1 if it has no weight
+    n_distinct: int
+
+
+def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
+    """Whole `weights` are counts, if no row occurs twice with the same label."""
+    numbers: dict[bytes, int] = {}
+    distinct = np.array([numbers.setdefault(key, len(numbers)) for key in rows.keys()])  # noqa: SIM118
+    first, n_rows = np.unique(distinct, return_index=True)[1], len(rows)
+    once_each = len(np.unique(distinct * len(labels.classes) + labels.hard())) == n_rows
+    counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
+    few = len(first) <= _FEW_ROWS and counts.sum() >= _OFTEN * len(first)
+    if few or (len(first) < n_rows and _occupancy(rows[first]) >= _CROWDED):
+        return Duplicates(distinct, np.ones(n_rows, bool), counts)
+    differs = (labels.values != labels.values[first[distinct]]).reshape(n_rows, -1).any(axis=1)
+    disagrees, repeats = np.bincount(distinct, differs) > 0, np.bincount(distinct, counts) > 1
+    by_chance = _repeat_by_chance(rows[first], repeats, disagrees)[distinct]
+    return Duplicates(distinct, by_chance, np.where(by_chance, counts, 1))
+
+
+def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
+    """For distinct rows. Chance repeats have common values, and their labels often disagree.
+
+    So they are the rows above the level of commonness at which disagreement becomes rare.
+    """
+    if not disagrees.any():
+        return disagrees
+    rarity = np.zeros(len(rows))
+    for column in rows.dense().T if rows.is_dense else ():
+        _, places, sizes = np.unique(column, return_inverse=True, return_counts=True)
+        rarity -= np.log(sizes)[places]
+    ranks = np.unique(rarity.round(6), return_inverse=True)[1]
+    excess = np.cumsum(np.bincount(ranks, repeats * (disagrees - _DISAGREEING)))
+    return repeats & (ranks <= excess.argmax()) & (excess.max() > 0)
+
+
+def _occupancy(distinct: Rows) -> float:
+    """About what share of the possible rows occur, if the columns varied independently."""
+    count = min(_SAMPLED_ROWS, _SAMPLED_ENTRIES // distinct.n_columns, len(distinct))
+    if count < 2 or isinstance(distinct, ObjectRows):
+        return 0.0
+    values = np.sort(distinct.spread(count).dense(), axis=0)
+    steps = np.diff(values[:, ~np.isnan(values[0])], axis=0)
+    if np.count_nonzero((steps > 0).any(axis=0)) == 1:  # one column: is it a code?
+        return float(len(distinct) * steps[steps > 0].min() / np.nansum(steps))
+    places = np.arange(1, count)[:, np.newaxis]
+    equal_pairs = (places - np.maximum.accumulate(places * (steps > 0))).sum(axis=0)
+    return float(len(distinct) * np.prod(2 * equal_pairs / (count * (count - 1))))
+
+
+def split(found: Duplicates, seed: int) -> tuple[Array, Array]:
+    """Row numbers, in which a count is several, and the group that each is held out with."""
+    rows = np.repeat(
+        np.arange(len(found.counts)), np.minimum(found.counts, _MOST_GROUPS).astype(int)
+    )
+    distinct = found.distinct[rows]
+    if not found.by_chance.any():
+        return rows, distinct
+    order = np.lexsort((np.random.default_rng(seed).random(len(rows)), distinct))
+    parts = np.empty_like(distinct)
+    parts[order] = np.arange(len(rows)) % _MOST_GROUPS
+    keys = distinct * _MOST_GROUPS + parts * found.by_chance[rows]
+    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return rows, np.argsort(np.argsort(first))[numbers]
+
+
+def grouped(data: Dataset, sample_weights: Array, seed: int) -> Groups:
+    """`sample_weights` are the user's own, before any class weights."""
+    kept, of_row = np.flatnonzero(data.weights), np.full(len(data), -1)
+    data = data.weighted_rows()
+    found = find(data.rows, data.labels, sample_weights[kept])
+    rows, groups = split(found, seed)
+    of_row[kept[rows]] = groups
+    return Groups(merged(data, rows, groups), of_row, int(found.distinct.max()) + 1)
+
+
+def class_weights(data: Dataset, groups: Array) -> Array:
+    """The weight of each class in each group."""
+    n_rows, values = len(data), data.labels.values
+    if values.ndim == 2:
+        return sparse.csr_array((data.weights, (groups, np.arange(n_rows)))) @ values
+    shape = groups.max() + 1, len(data.classes)
+    return sparse.coo_array((data.weights, (groups, values)), shape).toarray()
+
+
+def merged(data: Dataset, rows: Array, groups: Array) -> Dataset:
+    """One row for each group from `split`, with the same objective as `data`."""
+    if len(rows) > len(data):
+        data = replace(data[rows], weights=(data.weights / np.bincount(rows))[rows])
+    first = np.unique(groups, return_index=True)[1]
+    if len(first) == len(data):
+        return data
+    by_class = class_weights(data, groups)
+    weights = by_class.sum(axis=1)
+    labels = Labels(data.classes, by_class / weights[:, np.newaxis])
+    return Dataset(data.schema, data.rows[first], labels, weights)

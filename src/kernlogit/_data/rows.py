@@ -1,0 +1,227 @@
+"""Checked rows of each kind. All kinds answer the same few questions."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._base import checks
+from .._base.types import DOUBLE, Array, Matrix
+from .moments import Moments
+
+# The multiply-adds that a kernel value is taken to cost, if it is made outside the native tiles.
+OUTSIDE_COST = 100
+
+
+class Rows:
+    """Some rows of a matrix. Choosing rows copies nothing until their values are asked for."""
+
+    # The most rows and columns in a block of kernel values, if it is made outside the tiles.
+    block_limit: ClassVar[int | None] = 2048
+    is_dense: ClassVar[bool] = False
+
+    def __init__(self, source: Matrix, names: tuple[str, ...] | None = None) -> None:
+        self.source = source
+        self.names = names
+        self.index: range | Array = range(source.shape[0])
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        part = object.__new__(type(self))
+        vars(part).update(vars(self))
+        if isinstance(rows, slice):
+            part.index = self.index[rows]
+        else:
+            part.index = (
+                self.index.start + rows if isinstance(self.index, range) else self.index[rows]
+            )
+        return part
+
+    @property
+    def n_columns(self) -> int:
+        return self.source.shape[1]
+
+    @property
+    def cost(self) -> int:
+        """About the multiply-adds for one sum over the columns."""
+        return OUTSIDE_COST
+
+    @property
+    def selector(self) -> slice | Array:
+        index = self.index
+        return slice(index.start, index.stop) if isinstance(index, range) else index
+
+    @property
+    def values(self) -> Matrix:
+        """The rows in the type that they came in."""
+        whole = isinstance(self.index, range) and len(self) == self.source.shape[0]
+        return self.source if whole else self.source[self.selector]
+
+    @property
+    def entries(self) -> Array:
+        """The user's own memory."""
+        return self.source if isinstance(self.source, np.ndarray) else self.source.data
+
+    def blocks(self) -> Iterator[slice]:
+        """Slices of rows whose values take little memory."""
+        return checks.row_blocks(len(self), self.entries.size // max(1, self.source.shape[0]))
+
+    def spread(self, count: int) -> Self:
+        """Up to `count` evenly spaced rows."""
+        return self[spread(len(self), count)]
+
+    def columns(self, positions: Sequence[int]) -> Rows:
+        names = self.names and tuple(self.names[position] for position in positions)
+        return type(self)(self.values[:, list(positions)], names)
+
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return type(self), (self.values, self.names)  # without the rest of the source
+
+    def keys(self) -> Iterator[bytes]:
+        """A digest of each row, equal for equal rows."""
+        for block in self.blocks():
+            for row in self[block]._row_bytes():
+                yield hashlib.blake2b(row, digest_size=16).digest()
+
+    def identities(self) -> Iterable[Hashable]:
+        """What tells a row when it comes again among other rows."""
+        return self.keys()
+
+    def _row_bytes(self) -> Iterator[bytes]:
+        return (row.tobytes() for row in self.dense() + 0.0)  # adding turns -0.0 into 0.0
+
+    def moments(self, weights: Array) -> Moments:
+        with np.errstate(over="ignore", invalid="ignore"):
+            parts = (Moments.of_dense(self[part].values, weights[part]) for part in self.blocks())
+            return reduce(Moments.merge, parts)
+
+    def joined(self, others: Sequence[Rows]) -> Rows:
+        """These rows, then the others."""
+        if not others:
+            return self
+        return self.holding(np.concatenate([part.values for part in (self, *others)]))
+
+    def holding(self, values: Matrix) -> Rows:
+        """Other rows with the same columns."""
+        return type(self)(values, self.names)
+
+    def dense(self) -> Array:
+        """The rows as a contiguous float64 array. It may be the user's own."""
+        return checks.contiguous(self.values)
+
+    def given(self) -> Array:
+        """What a user's function gets: a copy, so that it cannot change the user's data."""
+        return self.dense().copy()
+
+    def compressed(self) -> sparse.csr_array:
+        """The rows as a float64 CSR array with sorted indices."""
+        return sparse.csr_array(self.dense())
+
+    def owned(self) -> Matrix:
+        """A float64 copy, so that a model does not change with the user's array."""
+        out = np.empty((len(self), self.n_columns))
+        for block in self.blocks():
+            out[block] = self[block].values
+        return out
+
+    def negative_column(self) -> int | None:
+        columns = (self.values < 0).nonzero()[1]
+        return int(columns[0]) if len(columns) else None
+
+    def unit_length(self) -> Rows:
+        """Each row divided by its length. A row of zeros stays so."""
+        rows = self
+        # Dividing by the largest entry first keeps the squares from overflowing.
+        for size_of in (lambda X: abs(X).max(axis=1), lambda X: np.sqrt((X * X).sum(axis=1))):
+            divisors = filled(size_of(rows.values.astype(DOUBLE, copy=False))).ravel()
+            rows = rows._divided(np.where(divisors == 0, 1, divisors))
+        return rows
+
+    def _divided(self, divisors: Array) -> Self:
+        return type(self)(self.dense() / divisors[:, np.newaxis], self.names)
+
+
+class DenseRows(Rows):
+    """An array of any real type and layout, which may be memory-mapped."""
+
+    block_limit, is_dense = None, True
+
+    @property
+    def cost(self) -> int:
+        return self.n_columns
+
+
+class SparseRows(Rows):
+    """A CSR array with no repeated entries."""
+
+    def compressed(self) -> sparse.csr_array:
+        X: sparse.csr_array = self.values
+        X = X.astype(DOUBLE, copy=not X.has_sorted_indices)
+        X.sort_indices()
+        return X
+
+    def _row_bytes(self) -> Iterator[bytes]:
+        X = self.compressed().copy()
+        X.eliminate_zeros()
+        indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
+        return (indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+
+    def moments(self, weights: Array) -> Moments:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Moments.of_sparse(self.values, weights)
+
+    def dense(self) -> Array:
+        what = f"a dense block of {len(self):,} x {self.n_columns:,} entries"
+        checks.fits_in_memory(8 * len(self) * self.n_columns, what, "this kernel needs dense rows")
+        return self.compressed().toarray()
+
+    def joined(self, others: Sequence[Rows]) -> Rows:
+        return self.holding(sparse.vstack([part.compressed() for part in (self, *others)], "csr"))
+
+    def owned(self) -> Matrix:
+        return self.compressed().copy()
+
+    def _divided(self, divisors: Array) -> Self:
+        X = self.compressed()
+        entries = X.data / np.repeat(divisors, np.diff(X.indptr))
+        return type(self)(sparse.csr_array((entries, X.indices, X.indptr), X.shape), self.names)
+
+
+class PrecomputedRows(Rows):
+    """Points known only by their dot products with the training points: rows of a kernel matrix.
+
+    `diagonal` holds each one's product with itself, or NaN where that is not known.
+    """
+
+    def __init__(self, source: Matrix, diagonal: Array | None = None) -> None:
+        super().__init__(source)
+        self.diagonal = np.broadcast_to(np.nan, len(self)) if diagonal is None else diagonal
+
+    __reduce__ = object.__reduce__  # a training point is known by its place in the source
+
+    def joined(self, others: Sequence[Rows]) -> Rows:
+        return type(self)(self.source, self.diagonal)[
+            np.concatenate([part.index for part in (self, *others)])
+        ]
+
+    def identities(self) -> Iterable[Hashable]:
+        return np.asarray(self.index).tolist()
+
+    def dense(self) -> Array:
+        return checks.contiguous(filled(self.values))
+
+
+def spread(n_rows: int, count: int) -> Array:
+    """Up to `count` evenly spaced row numbers."""
+    return np.linspace(0, n_rows - 1, min(n_rows, count)).astype(np.intp)
+
+
+def filled(values: Matrix) -> Array:
+    return values if isinstance(values, np.ndarray) else values.toarray()

@@ -1,1 +1,0 @@
-"""Training data on Dask workers. It needs the extra [dask]."""

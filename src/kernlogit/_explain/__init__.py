@@ -1,0 +1,1 @@
+"""What a predictor uses, and how sure it is."""

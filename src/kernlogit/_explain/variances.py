@@ -1,0 +1,136 @@
+"""The variances of scores under the Laplace approximation, from a factor of the Hessian of J."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import algebra, checks
+from .._base.losses import Curvature
+from .._base.types import EPSILON, TINY, Array
+from .._data.dataset import Dataset
+from .._data.rows import Rows
+from .._fit.pipeline import checked_scores
+from .._fit.predictor import Expansion, Fit
+from .._gram import blocks
+from .._gram.basis import Basis
+from .._gram.points import Points
+from .._optimize.hessian import Hessian, WeightedFeatures
+
+# Centers times columns of scores: the side of the dense Hessian, which then takes 1.2 GB.
+MAX_UNKNOWNS = 12_000
+# Rows go through in blocks of about this many features, and of enough rows to keep BLAS busy.
+_BLOCK_ENTRIES, _FEWEST_ROWS = 2**22, 384
+# The relative additions to the diagonals of K and the Hessian, past which the variances are wrong.
+_MOST_NUGGET, _MOST_RIDGE = 1e-3, 1e-12
+# The factor of K + 1 / (C W) loses too many digits once C times the trace of W K exceeds this.
+_MOST_CONDITION = 1e8
+
+
+class Laplace(NamedTuple):
+    """One of two forms, with m centers and s columns of scores.
+
+    With no `root`, for an exact fit of two classes: `lower` (m, m) factors K + 1 / (C W), and
+    `ones` is lower^-1 times ones if there is an intercept (Rasmussen and Williams 2006, 3.4.3).
+    Otherwise `root` (m, m) factors K, and `lower` (m s, m s) the Hessian in that basis.
+    """
+
+    fit: Fit
+    centers: Points
+    lower: Array
+    root: Array | None = None
+    ones: Array | None = None
+
+    def variances(self, rows: Rows, diagonal: Array) -> Array:
+        """(rows, s), given K(x, x) of each row."""
+        n_scores = self.fit.predictor.solved.coef.shape[1]
+        out = np.empty((len(rows), n_scores))
+        for span in _spans(len(rows), len(self.centers) * n_scores):
+            if self.root is None:
+                out[span, 0] = self._of_two_classes(rows[span], diagonal[span])
+            else:
+                out[span] = self._in_basis(rows[span], diagonal[span], self.root, n_scores)
+        return out
+
+    def _of_two_classes(self, rows: Rows, diagonal: Array) -> Array:
+        cross = algebra.solve_rows(blocks.values(self.centers.like(rows), self.centers), self.lower)
+        unexplained = np.maximum(diagonal - _squared_norms(cross), 0)
+        if self.ones is not None:
+            unexplained += np.square(1 - cross @ self.ones) / (self.ones @ self.ones)
+        return self.fit.C * unexplained
+
+    def _in_basis(self, rows: Rows, diagonal: Array, root: Array, count: int) -> Array:
+        features = _features(rows, self.centers, root, self.fit.fit_intercept)
+        contrasts = np.eye(count) - (1 / count if count > 1 else 0)
+        solved = (algebra.solve_rows(np.kron(row, features), self.lower) for row in contrasts)
+        variances = np.array(list(map(_squared_norms, solved)))
+        if self.fit.exact:  # the data says nothing of what lies outside the centers' span
+            outside = diagonal - _squared_norms(features[:, int(self.fit.fit_intercept) :])
+            variances += self.fit.C * contrasts[0, 0] * np.maximum(outside, 0)
+        return variances.T
+
+
+def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
+    """`data` and `function` are from `read_again`."""
+    centers, C, (n_centers, n_scores) = function.centers, float(fit.C), function.coef.shape
+    if n_centers * n_scores > MAX_UNKNOWNS:
+        raise ValueError(
+            f"the posterior takes at most {MAX_UNKNOWNS:,} centers times columns of scores, "
+            f"but this model has {n_centers:,} x {n_scores}; "
+            f"fit with n_landmarks={MAX_UNKNOWNS // n_scores} or fewer"
+        )
+    curvature = data.loss().at(checked_scores(fit, data, function)).curvature
+    used = np.flatnonzero(data.weights)
+    if fit.exact and n_scores == 1 and len(used) == n_centers:
+        centers, weights = centers.like(data.rows[used]), curvature.weights[used, 0]
+        if C * (weights @ centers.diagonal) < _MOST_CONDITION:
+            lower = algebra.cholesky_plus_diagonal(blocks.values(centers), 1 / (C * weights + TINY))
+            if lower is not None:
+                ones = algebra.solve(lower, np.ones(n_centers)) if fit.fit_intercept else None
+                return Laplace(fit, centers, lower, ones=ones)
+    if fit.exact:
+        root = _root_with_nugget(blocks.values(centers))
+    else:
+        basis = Basis(centers, chosen=True)
+        centers, root = basis.points, basis.lower
+
+    def parts() -> Iterator[WeightedFeatures]:
+        for span in _spans(len(data), len(root) * n_scores):
+            features = _features(data.rows[span], centers, root, fit.fit_intercept)
+            yield [features] * n_scores, Curvature(curvature.weights[span])
+
+    hessian = Hessian(parts, C, fit.fit_intercept)
+    if hessian.ridge > _MOST_RIDGE:
+        raise ValueError("the Hessian is singular in float64: standardise X, or lower C")
+    return Laplace(fit, centers, hessian.lower, root)
+
+
+def _spans(n_rows: int, width: int) -> Iterator[slice]:
+    return checks.spans(n_rows, max(_FEWEST_ROWS, _BLOCK_ENTRIES // (width + 1)))
+
+
+def _squared_norms(rows: Array) -> Array:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _features(rows: Rows, centers: Points, root: Array, fit_intercept: bool) -> Array:
+    """Any column of ones, then root^-1 k(x). On these, the prior is C times the identity."""
+    features = np.ones((len(rows), fit_intercept + len(root)))
+    if len(root):
+        blocks.values(centers.like(rows), centers, features[:, int(fit_intercept) :])
+        algebra.solve_rows(features[:, int(fit_intercept) :], root)
+    return features
+
+
+def _root_with_nugget(K: Array) -> Array:
+    # A nugget at the level of rounding changes the variances by no more than itself.
+    nugget = 10 * math.sqrt(len(K)) * EPSILON
+    while nugget < _MOST_NUGGET:
+        root = algebra.cholesky_plus_diagonal(K.copy(), nugget * K.diagonal() + TINY)
+        if root is not None:
+            return root
+        nugget *= 10
+    raise ValueError("the kernel matrix is not positive semi-definite")

@@ -1,1 +1,0 @@
-"""Models as ONNX graphs of standard operators, in float64."""

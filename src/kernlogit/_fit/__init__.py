@@ -1,0 +1,1 @@
+"""From a data set and a kernel to a certified predictor."""

@@ -1,0 +1,1 @@
+"""Training data and passes on Dask's workers."""

@@ -1,0 +1,64 @@
+"""A shard for each chunk of rows. Dask rebuilds a lost one from the graph that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ..._base import parallel
+from ..._base.losses import Loss
+from ..._base.types import Array
+from ..._data.dataset import Dataset
+from ..._gram.operators import Strips
+from ..._gram.points import Points
+from ..._optimize.shard import Answer, Shard, Shards, add
+from .graphs import Delayed, combined, dask, futures_of, whole
+from .placement import balance
+
+
+class DaskShards(Shards):
+    def __init__(
+        self,
+        chunks: Sequence[Delayed],
+        sizes: Sequence[int],
+        landmarks: Points,
+        present: Array,
+        memory: float,
+        n_threads: int,
+    ) -> None:
+        self.memory, self._n_threads = memory, n_threads
+        bare = landmarks.like(landmarks.rows)  # with no features made yet
+        shared, shards = whole((bare, present, memory / sum(sizes))), []
+        for index, home in enumerate(_homes(chunks, sizes)):
+            with dask.annotate(
+                **({"workers": [home], "allow_other_workers": True} if home else {})
+            ):
+                shards.append(dask.delayed(_make_shard)(chunks[index], index, shared))
+        self._shards = dask.persist(*shards)
+
+    def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
+        call = whole(partial(_call, method, arguments, self._n_threads))
+        return combined([call(shard) for shard in self._shards], add)
+
+
+def _homes(chunks: Sequence[Delayed], sizes: Sequence[int]) -> list[str]:
+    """Where each shard should live. Dask sees only how quick they are to make, and bunches them."""
+    futures = futures_of(chunks)
+    threads = futures[0].client.nthreads() if futures else None
+    if not threads:
+        return [""] * len(chunks)
+    holders = futures[0].client.who_has(futures)
+    return balance(sizes, [holders.get(chunk.key, ()) for chunk in chunks], threads)
+
+
+def _make_shard(data: Dataset, index: int, shared: tuple[Points, Array, float]) -> Shard:
+    landmarks, present, row_memory = shared
+    loss = Loss(data.labels.targets(present), data.weights)
+    return Shard(Strips(data.rows, landmarks, row_memory * len(data)), loss, index)
+
+
+def _call(
+    method: Callable[..., Answer], arguments: tuple[object, ...], n_threads: int, shard: Shard
+) -> Answer:
+    with parallel.limit(n_threads):
+        return method(shard, *arguments)

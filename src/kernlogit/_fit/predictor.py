@@ -1,0 +1,123 @@
+"""The fitted function, and the certified fit that holds it. The public `Model` wraps these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from .._base import checks, parallel
+from .._base.losses import probabilities
+from .._base.types import Array
+from .._data.rows import Rows
+from .._data.schema import Schema
+from .._gram import blocks
+from .._gram.points import Points
+from .._kernels.base import Kernel
+
+# A class that had no weight scores this far below all others: its probability is exactly zero,
+# and yet tools that add or rescale scores get finite numbers.
+_ABSENT_MARGIN = 1000.0
+
+
+class Expansion(NamedTuple):
+    """f(x) = K(x, centers) @ coef + intercept, with a column for each of the solver's scores."""
+
+    centers: Points
+    coef: Array  # (centers, scores)
+    intercept: Array  # (scores,)
+
+    def scores(self, rows: Rows) -> Array:
+        if not len(self.coef):
+            return np.tile(self.intercept, (len(rows), 1))
+        return blocks.product(self.centers.like(rows), self.centers, self.coef) + self.intercept
+
+    def column(self, place: int) -> Expansion:
+        return self._replace(coef=self.coef[:, [place]], intercept=self.intercept[[place]])
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """From users' rows to scores. `function` has one column for two classes, else one for each.
+
+    A class that had no weight has the intercept -inf.
+    """
+
+    schema: Schema
+    kernel: Kernel
+    function: Expansion
+    classes: Array
+    multilabel: bool
+
+    @cached_property
+    def present(self) -> Array:
+        """Which classes had weight in the fit."""
+        return np.isfinite(self.function.intercept + np.zeros(len(self.classes)))
+
+    @cached_property
+    def _lacks_a_class(self) -> bool:
+        return not self.present.all()
+
+    @property
+    def solved(self) -> Expansion:
+        """The function as the solver had it, for the classes that are present."""
+        centers, coef, intercept = self.function
+        if not self._lacks_a_class:
+            return self.function
+        coef, intercept = np.ascontiguousarray(coef[:, self.present]), intercept[self.present]
+        if len(intercept) == 2:
+            coef, intercept = np.diff(coef), np.diff(intercept)
+        return Expansion(centers, coef, intercept)
+
+    def predict(self, X: object, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
+        """Apply `finish` to the scores, a block of rows at a time."""
+        rows, (centers, coef, intercept) = self.schema.read(X, allow_empty=True), self.function
+        if not len(rows):
+            return finish(coef[:0])
+        if (scores := centers.few_products(rows, coef, n_threads)) is not None:
+            scores += intercept
+            return finish(self.made_finite(scores))
+        with parallel.limit(n_threads):
+            # Rows with sparse features are prepared a whole span at a time.
+            per_row = 4 * len(self.classes) + (0 if rows.is_dense else rows.cost)
+            for span in checks.row_blocks(len(rows), per_row):
+                part = finish(self.scores(rows[span]))
+                if not span.start:
+                    out = np.empty((len(rows), *part.shape[1:]), part.dtype)
+                out[span] = part
+        return out
+
+    def scores(self, rows: Rows) -> Array:
+        with np.errstate(invalid="ignore"):
+            scores = self.made_finite(self.function.scores(rows))
+        if not np.isfinite(scores).all():
+            raise OverflowError("the scores overflow: X is far beyond the training data")
+        return scores
+
+    def made_finite(self, scores: Array) -> Array:
+        """The scores, with a finite one for each class that had no weight."""
+        if self._lacks_a_class:
+            lowest = scores[:, self.present].min(axis=1, keepdims=True)
+            scores[:, ~self.present] = lowest - _ABSENT_MARGIN
+        return scores
+
+    def proba(self, scores: Array, logs: bool = False) -> Array:
+        if self.multilabel:
+            return probabilities(scores.reshape(-1, 1), logs)[:, 1].reshape(scores.shape).copy()
+        return probabilities(scores, logs)
+
+
+class Fit(NamedTuple):
+    """A predictor and its certificate. With many labels, each number is an array."""
+
+    predictor: Predictor
+    C: float | Array
+    fit_intercept: bool
+    exact: bool
+    objective: float | Array
+    gap: float | Array
+    result: OptimizeResult

@@ -1,0 +1,116 @@
+"""`train`: from data, a kernel and landmarks to certified fits. Every kind of fit ends here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from .._base.types import Array
+from .._data.dataset import Dataset, MultilabelDataset, TrainingData
+from .._data.rows import Rows
+from .._gram.operators import FULL
+from .._kernels.base import Kernel
+from .._optimize.monitor import Stop
+from .._optimize.problem import IterateT, Problem
+from .._optimize.solve import Solution
+from .options import Options
+from .predictor import Expansion, Fit, Predictor
+from .warnings import warn_if_short
+from .workspace import Workspace, workspace_for
+
+
+def train(
+    data: TrainingData,
+    kernel: Kernel,
+    landmarks: Rows | None,
+    Cs: Sequence[float | Array],
+    options: Options,
+    start: Expansion | None = None,
+) -> list[Fit]:
+    """A fit for each C, which for many labels is an array. With no `landmarks` they are exact.
+
+    The fits share the kernel values, and each starts from the last. The first starts from `start`
+    or from `options.init`.
+    """
+    if landmarks is None and isinstance(data, Dataset):
+        data = data.weighted_rows()
+    workspace = workspace_for(data, kernel, landmarks, options)
+    labels = list(data.each()) if isinstance(data, MultilabelDataset) else []
+    losses = [label.loss() for label in labels] if labels else [None]
+    openings = [f"for the label {name!r}, " for name in data.classes.tolist()] if labels else [""]
+    fits: dict[bytes, Fit] = {}
+    for C in sorted(Cs, key=np.max):
+        if (key := np.asarray(C).tobytes()) in fits:
+            continue
+        passes = workspace.passes
+        problems = list(map(workspace.problem, np.atleast_1d(C).tolist(), losses))
+        if not fits:
+            starts, solved_C = _warm_starts(workspace, problems, data, options.init, start)
+        solutions = options.solver.solve_all(problems, workspace.strategy, starts, solved_C)
+        for solution, opening in zip(solutions, openings, strict=True):
+            if options.warning:
+                warn_if_short(solution, options.solver.tol, options.warning, opening)
+        fits[key] = _fit(workspace, data, kernel, solutions, exact=landmarks is None)
+        fits[key].result.passes = workspace.passes - passes
+        starts, solved_C = [each.certificate.iterate.x for each in solutions], float(np.max(C))
+    return [fits[np.asarray(C).tobytes()] for C in Cs]
+
+
+def _warm_starts(
+    workspace: Workspace[IterateT],
+    problems: Sequence[Problem[IterateT]],
+    data: TrainingData,
+    init: Fit | None,
+    earlier: Expansion | None,
+) -> tuple[list[Array | None], float | None]:
+    """A start for each problem, where one beats the constant model; and the C that they solve."""
+    solved_C, many = max(problem.C for problem in problems), isinstance(data, MultilabelDataset)
+    if init and init.predictor.multilabel == many and data.schema.continues(init.predictor.schema):
+        earlier, solved_C = init.predictor.solved, float(np.max(init.C))
+    if earlier is None or earlier.coef.shape[1] != sum(problem.n_scores for problem in problems):
+        return [None] * len(problems), None
+    starts: list[Array | None] = []
+    for place, problem in enumerate(problems):
+        own = earlier.column(place) if many else earlier
+        x = problem.join(workspace.unknowns(own), own.intercept)
+        precision = problem.precisions(x)[-1] if problem.C < math.inf else FULL
+        value = problem.at(x, precision, checked=True).value
+        starts.append(x if 0 <= value < problem.constant_value() else None)
+    usable = solved_C < math.inf and all(x is not None for x in starts)
+    return starts, solved_C if usable else None
+
+
+def _fit(
+    workspace: Workspace[IterateT],
+    data: TrainingData,
+    kernel: Kernel,
+    solutions: Sequence[Solution[IterateT]],
+    exact: bool,
+) -> Fit:
+    many, fit_intercept = isinstance(data, MultilabelDataset), solutions[0].problem.fit_intercept
+    parts = (each.problem.split(each.certificate.iterate.x) for each in solutions)
+    function = workspace.expansion(*map(np.hstack, zip(*parts, strict=True)))
+    numbers = [(s.problem.C, s.certificate.iterate.value, s.certificate.gap) for s in solutions]
+    C, objective, gap = np.transpose(numbers).copy() if many else map(float, numbers[0])
+    worst = max(solutions, key=lambda each: (each.stop is not Stop.CONVERGED, len(each.history)))
+    result = OptimizeResult(worst.summary(), fun=float(np.sum(objective)))
+    coef = data.schema.by_center(workspace.centers.rows, function.coef)
+    result.x = np.append(coef, function.intercept if fit_intercept else [])
+    function = function if many else _by_class(function, data.present)
+    predictor = Predictor(data.schema, kernel, function, data.classes, many)
+    return Fit(predictor, C, fit_intercept, exact, objective, gap, result)
+
+
+def _by_class(function: Expansion, present: Array) -> Expansion:
+    """The inverse of `Predictor.solved`."""
+    if len(present) == 2:
+        return function
+    centers, coef, intercept = function
+    if coef.shape[1] == 1:
+        coef, intercept = coef * [-0.5, 0.5], intercept * [-0.5, 0.5]
+    all_coef, all_intercepts = np.zeros((len(coef), len(present))), np.full(len(present), -np.inf)
+    all_coef[:, present], all_intercepts[present] = coef, intercept - intercept.mean()
+    return Expansion(centers, all_coef, all_intercepts)

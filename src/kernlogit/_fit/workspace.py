@@ -1,0 +1,160 @@
+"""The kernel work that the fits on one data set share, and how max_memory is divided."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Generic
+
+import numpy as np
+
+from .._base.losses import Loss
+from .._base.types import Array
+from .._data.dataset import Dataset, MultilabelDataset, TrainingData
+from .._data.rows import Rows
+from .._gram import blocks
+from .._gram.basis import Basis
+from .._gram.operators import Strips, gram_operator
+from .._gram.points import Points
+from .._kernels.base import Kernel
+from .._optimize.exact import ExactIterate, ExactProblem
+from .._optimize.landmark import LandmarkIterate, LandmarkProblem
+from .._optimize.problem import IterateT, Problem
+from .._optimize.shard import OneShard, Shards
+from .._optimize.step import EXACT_VECTORS
+from .._optimize.strategy import Strategy
+from .options import Options
+from .predictor import Expansion
+
+# The preconditioner may always have this much: without one, a fit need not converge.
+_LEAST_PRECONDITIONER_BYTES = 2**26
+# The float64 vectors that a landmark fit keeps for each row and class.
+_LANDMARK_VECTORS = 8
+# Bytes for each feature of a center: the model's copy, and two precisions, plain and packed.
+_FEATURE_BYTES = 32
+# No cluster has more, and sizes stay within an integer.
+_MOST_CLUSTER_BYTES = 2.0**60
+
+
+def basis_bytes(n_landmarks: int) -> int:
+    return 16 * n_landmarks**2
+
+
+def _divide(memory: float, reserved: float) -> tuple[float, float]:
+    """The bytes for the preconditioner and for stored kernel values, after `reserved`."""
+    left = max(0.0, memory - reserved)
+    preconditioner = max(_LEAST_PRECONDITIONER_BYTES, left / 3)
+    return preconditioner, max(0.0, left - preconditioner)
+
+
+class RemoteData(TrainingData):
+    """Rows that stay on a cluster's workers."""
+
+    @abstractmethod
+    def shards(self, landmarks: Points, memory: float) -> Shards:
+        """The rows, ready for passes, with `memory` bytes for kernel values."""
+
+
+class Workspace(ABC, Generic[IterateT]):
+    """A kernel matrix as an operator, and the strategy that solves problems on it."""
+
+    centers: Points
+    strategy: Strategy
+
+    @property
+    @abstractmethod
+    def passes(self) -> int:
+        """Passes over K so far."""
+
+    @abstractmethod
+    def problem(self, C: float, loss: Loss | None = None) -> Problem[IterateT]:
+        """The problem at this C: of the data's own loss, or of another on the same rows."""
+
+    @abstractmethod
+    def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
+        """The function at a problem's x."""
+
+    @abstractmethod
+    def unknowns(self, function: Expansion) -> Array:
+        """The other way, as nearly as can be, from a function with any centers."""
+
+
+class ExactWorkspace(Workspace[ExactIterate]):
+    def __init__(self, data: Dataset, kernel: Kernel, options: Options) -> None:
+        points = kernel._at(data.rows)
+        per_row = 8 * EXACT_VECTORS * len(data.classes) + _FEATURE_BYTES * points.row_entries
+        for_preconditioner, for_store = _divide(options.local_memory, per_row * len(data))
+        self.centers, self.strategy = points, Strategy(for_preconditioner, options.seed)
+        self._gram, self._data = gram_operator(points, for_store), data
+        self._fit_intercept = options.fit_intercept
+
+    @property
+    def passes(self) -> int:
+        return self._gram.passes
+
+    def problem(self, C: float, loss: Loss | None = None) -> ExactProblem:
+        return ExactProblem.of(self._gram, loss or self._data.loss(), C, self._fit_intercept)
+
+    def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
+        return Expansion(self.centers, unknowns, intercept)
+
+    def unknowns(self, function: Expansion) -> Array:
+        """Rows that were there before keep their multipliers, and new ones start from zero."""
+        numbers: dict[object, int] = {}
+        old, new = (
+            np.array([numbers.setdefault(row, len(numbers)) for row in points.rows.identities()])
+            for points in (function.centers, self.centers)
+        )
+        if len(old) == len(new) and not np.isin(new, old).any():
+            return function.coef  # the same rows, perhaps, but scaled anew
+        sums = np.zeros((len(numbers), function.coef.shape[1]))
+        np.add.at(sums, old, function.coef)
+        return sums[new] / np.bincount(new)[new, np.newaxis]
+
+
+class LandmarkWorkspace(Workspace[LandmarkIterate]):
+    def __init__(
+        self, data: TrainingData, kernel: Kernel, landmarks: Rows, options: Options
+    ) -> None:
+        points = kernel._at(landmarks)
+        local = basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
+        reserved = local + 8 * _LANDMARK_VECTORS * len(data.classes) * len(data)
+        for_preconditioner, for_store = _divide(options.local_memory, reserved)
+        self._basis = basis = Basis(points, chosen=options.landmarks is not None)
+        self.centers, self.strategy = points[basis.kept], Strategy(for_preconditioner, options.seed)
+        self._fit_intercept = options.fit_intercept
+        if isinstance(data, Dataset):
+            loss = next(data.each()).loss() if isinstance(data, MultilabelDataset) else data.loss()
+            self._shards: Shards = OneShard(Strips(data.rows, basis.points, for_store), loss)
+        else:
+            assert isinstance(data, RemoteData)
+            cluster = min(options.max_memory, _MOST_CLUSTER_BYTES)
+            self._shards = data.shards(basis.points, _divide(cluster, reserved)[1])
+
+    @property
+    def passes(self) -> int:
+        return self._shards.passes
+
+    def problem(self, C: float, loss: Loss | None = None) -> LandmarkProblem:
+        shards = self._shards
+        if loss is not None:
+            assert isinstance(shards, OneShard)
+            shards = OneShard(shards.strips, loss)
+        return LandmarkProblem.of(self._basis, shards, C, self._fit_intercept)
+
+    def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
+        return Expansion(self.centers, self._basis.by_landmark(unknowns), intercept)
+
+    def unknowns(self, function: Expansion) -> Array:
+        """The projection onto the landmarks' span, which has the same scores at the landmarks."""
+        points = self._basis.points
+        centers = points.like(function.centers.rows)
+        return self._basis.whiten(blocks.product(points, centers, function.coef))
+
+
+def workspace_for(
+    data: TrainingData, kernel: Kernel, landmarks: Rows | None, options: Options
+) -> Workspace:
+    if landmarks is not None:
+        return LandmarkWorkspace(data, kernel, landmarks, options)
+    assert isinstance(data, Dataset)
+    return ExactWorkspace(data, kernel, options)

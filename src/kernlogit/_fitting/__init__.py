@@ -1,1 +1,0 @@
-"""The functional API: from users' data to a model."""

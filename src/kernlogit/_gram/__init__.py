@@ -1,0 +1,1 @@
+"""Kernel matrices: everything between rows and a native loop."""

@@ -1,0 +1,123 @@
+"""Pivoted Cholesky factors of a kernel matrix, grown a block of columns at a time.
+
+Random pivots follow Chen, Epperly, Tropp and Webber (2022), "Randomly pivoted Cholesky".
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg
+
+from .._base import algebra
+from .._base.types import DOUBLE, EPSILON, SINGLE, TINY, Array
+from . import blocks
+from .points import Points
+
+# A row whose unexplained share of K(x, x) is under this is spanned, as far as float64 can tell.
+RANK_TOLERANCE = 200 * EPSILON
+# Random pivots are not the largest, so they must stay further from rounding.
+_RANDOM_TOLERANCE = {DOUBLE: 1e-10, SINGLE: 1e-5}
+# Candidates are drawn together, so some are nearly spanned by others: draw this many more.
+_SPARE_CANDIDATES = 1.5
+# The most pivots that are taken greedily from one small matrix.
+_GREEDY_BLOCK = 256
+# A pivot this much smaller than one still waiting would magnify its rounding error.
+_PIVOT_SPREAD = 100
+# The columns' room grows by this factor, so that they are seldom moved.
+_ROOM_GROWTH, _LEAST_ROOM = 1.5, 63
+
+
+class PivotedCholesky:
+    """L with L L' = K[:, pivots] K[pivots, pivots]^-1 K[pivots, :], which is at most K."""
+
+    def __init__(self, points: Points, capacity: int) -> None:
+        self.points = points
+        self.capacity = min(capacity, len(points))
+        self.pivots = np.zeros(0, np.intp)
+        self.residual = np.maximum(points.diagonal, 0)  # the diagonal of K - L L'
+        self._diagonal = np.maximum(points.diagonal, TINY)
+        self._columns = np.ones((len(points), 1), points.dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.pivots)
+
+    def columns(self, with_ones: bool = False) -> Array:
+        """L, after a column of ones for the intercept if asked."""
+        return self._columns[:, 1 - with_ones : 1 + self.rank]
+
+    def triangle(self) -> Array:
+        """The Cholesky factor of K[pivots, pivots]."""
+        return np.tril(self.columns()[self.pivots])
+
+    def rank_above_noise(self) -> int:
+        """How many leading pivots stand clear of the errors in K, if it came rounded.
+
+        Those errors show where L L' exceeds K on the diagonal.
+        """
+        explained = np.einsum("ij,ij->i", self.columns(), self.columns())
+        noise = (explained / self._diagonal).max() - 1
+        pivots = self.columns()[self.pivots, np.arange(self.rank)]
+        return int(np.append(np.square(pivots) > noise * self._diagonal[self.pivots], 0).argmin())
+
+    def add_random(self, weights: Array, count: int, rng: np.random.Generator) -> int:
+        """Add up to `count` pivots drawn by weight times residual. Returns how many it added."""
+        floor = _RANDOM_TOLERANCE[self.points.dtype]
+        chances = weights * self.residual * (self.residual > floor * self._diagonal)
+        keys = chances / rng.standard_exponential(len(chances))
+        return self._add(_largest(keys, int(_SPARE_CANDIDATES * count)), count, floor)
+
+    def complete(self, tolerance: float = RANK_TOLERANCE) -> PivotedCholesky:
+        """Add pivots until every row is spanned."""
+        self._reserve(self.capacity)
+        while self.rank < self.capacity:
+            shares = self.residual / self._diagonal
+            candidates = _largest(shares * (shares > tolerance), _GREEDY_BLOCK)
+            if not len(candidates):
+                break
+            shares[candidates] = 0
+            floor = max(tolerance, shares.max() / _PIVOT_SPREAD)
+            if not self._add(candidates, _GREEDY_BLOCK, floor):
+                self.residual[candidates] = 0
+        return self
+
+    def _reserve(self, rank: int) -> None:
+        if rank >= self._columns.shape[1]:
+            known = self.columns(with_ones=True)
+            room = min(self.capacity, max(int(_ROOM_GROWTH * rank), _LEAST_ROOM))
+            self._columns = np.empty((len(known), 1 + room), known.dtype)
+            self._columns[:, : known.shape[1]] = known
+
+    def _add(self, candidates: Array, count: int, floor: float) -> int:
+        """Take pivots greedily among the candidates, while their share exceeds `floor`."""
+        count = min(count, self.capacity - self.rank)
+        if not (count and len(candidates)):
+            return 0
+        sample, known = self.points[candidates], self.columns()[candidates]
+        scales = np.sqrt(self._diagonal[candidates])
+        shares = (blocks.values(sample, sample) - known @ known.T) / np.outer(scales, scales)
+        if not shares.diagonal().max() > floor:
+            return 0
+        triangle, order, rank, _ = linalg.lapack.dpstrf(shares, tol=floor, lower=True)
+        count = min(count, rank)
+        chosen = order[:count] - 1
+        triangle = np.tril(triangle[:count, :count]) * scales[chosen, np.newaxis]
+
+        self._reserve(self.rank + count)
+        new = self._columns[:, 1 + self.rank : 1 + self.rank + count]
+        blocks.values(self.points, sample[chosen], new)
+        algebra.subtract_product(new, self.columns(), known[chosen])
+        algebra.solve_rows(new, np.ascontiguousarray(triangle, new.dtype))
+        new[candidates[chosen]] = triangle
+        self.pivots = np.append(self.pivots, candidates[chosen])
+        self.residual = np.maximum(self.residual - np.einsum("ij,ij->i", new, new), 0)
+        self.residual[self.pivots] = 0
+        return count
+
+
+def _largest(keys: Array, count: int) -> Array:
+    """The places of the `count` largest keys, or of all positive ones if those are fewer."""
+    places = np.flatnonzero(keys > 0)
+    if len(places) > count:
+        places = np.sort(places[np.argpartition(keys[places], -count)[-count:]])
+    return places

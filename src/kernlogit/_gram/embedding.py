@@ -1,0 +1,107 @@
+"""A table's rows as features: warped numbers, then the codes of categories."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import Array
+from .._data.rows import DenseRows, Rows
+from .._data.table import TableSchema
+from .maps import Map
+
+DAY = 86_400e6  # in microseconds, as a table holds its dates
+YEAR = 365.2425 * DAY
+
+
+def _day_of_month(times: Array) -> Array:
+    known = np.nan_to_num(times).astype(np.int64).view("M8[us]")
+    return np.floor((times - known.astype("M8[M]").astype("M8[us]").view(np.int64)) / DAY)
+
+
+def _turn(wave: np.ufunc, period: float) -> Callable[[Array], Array]:
+    return lambda times: wave(times % period * (2 * np.pi / period)).round(12)
+
+
+# Ways to look at a column. These names are part of the file format.
+TRANSFORMS: dict[str, Callable[[Array], Array]] = {
+    "value": lambda values: values,
+    "missing": np.isnan,
+    "day cosine": _turn(np.cos, DAY),
+    "day sine": _turn(np.sin, DAY),
+    "weekday": lambda times: (times + 3 * DAY) % (7 * DAY),  # 1970 began on a Thursday
+    "day of month": _day_of_month,
+    "year cosine": _turn(np.cos, YEAR),
+    "year sine": _turn(np.sin, YEAR),
+}
+
+
+class Feature(NamedTuple):
+    """One feature: a transform of a column. It is a number if it has knots, and else a code."""
+
+    column: int
+    transform: str
+    knots: tuple[float, ...] = ()
+    fill: float = 0.0  # stands for a missing number, unless another column imputes it
+    # Another column, and the corners of a linear spline from its values to this one's.
+    imputation: tuple[int, tuple[float, ...], tuple[float, ...]] | tuple[()] = ()
+
+    def of(self, table: Array, has_missing: bool = True) -> Array:
+        values = TRANSFORMS[self.transform](table[:, self.column])
+        if not has_missing:
+            return values
+        if self.imputation:
+            other, knots, heights = self.imputation
+            values = np.where(np.isnan(values), np.interp(table[:, other], knots, heights), values)
+        return np.where(np.isnan(values), self.fill, values) if self.knots else values
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding(Map):
+    """Each number goes through a linear spline that is flat past its ends. Then they are mixed."""
+
+    table: TableSchema
+    features: tuple[Feature, ...]  # the numbers come first
+    warps: list[tuple[Array, Array]]  # each number's knots, and the heights there
+    mixing: Array | None
+
+    def __call__(self, rows: Rows) -> Rows:
+        values = rows.dense()
+        # A table with nothing in it still needs a feature.
+        out = np.zeros((max(1, len(self.features)), len(rows)))
+        missing = np.asarray(np.isnan(values).any(axis=0)).tolist()
+        for place, feature in enumerate(self.features):
+            seen = feature.of(values, missing[feature.column])
+            out[place] = np.interp(seen, *self.warps[place]) if feature.knots else seen
+        if self.mixing is not None:
+            out[: len(self.mixing)] = self.mixing.T @ out[: len(self.mixing)]
+        return DenseRows(np.ascontiguousarray(out.T))
+
+    def pull_back(self, rows: Rows, by_feature: Array) -> Array:
+        """In the values that are warped as they stand. A date's cycles are left out."""
+        values, out = rows.dense(), np.zeros((len(rows), rows.n_columns))
+        by_number = by_feature[:, : len(self.warps)]
+        if self.mixing is not None:
+            by_number = by_number @ self.mixing.T
+        for feature, warp, partials in zip(self.features, self.warps, by_number.T, strict=False):
+            if feature.transform == "value":
+                missing = np.isnan(values[:, feature.column])
+                partials = partials * slopes_at(feature.of(values), *warp)
+                out[:, feature.column] += partials * ~missing
+                if feature.imputation:
+                    other, knots, heights = feature.imputation
+                    out[:, other] += (
+                        partials
+                        * missing
+                        * slopes_at(values[:, other], *map(np.array, (knots, heights)))
+                    )
+        return out
+
+
+def slopes_at(x: Array, knots: Array, heights: Array) -> Array:
+    """Of a linear spline that is flat past its ends. At an end, it is the slope within."""
+    slopes = np.concatenate([[0], np.diff(heights) / np.diff(knots), [0]])
+    return slopes[np.searchsorted(knots, x, "right") - (x == knots[-1])]

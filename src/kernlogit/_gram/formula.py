@@ -1,0 +1,154 @@
+"""A whole kernel as a postfix program of terms. See program.pxi."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Protocol, Self, TypeAlias, TypeVar
+
+from .._data.objects import ObjectSchema, SequenceSchema, are_objects
+from .._data.schema import Schema
+from .._data.table import TableSchema
+from .embedding import Embedding
+from .maps import Bits, Columns, Map
+from .metrics import Given, Metric
+from .profiles import Power, Profile
+from .words import Letters
+
+
+@dataclass(frozen=True)
+class Term:
+    """A profile of a metric of the features that `maps` make, in turn, from the rows."""
+
+    name: str
+    metric: Metric
+    profile: Profile = field(default_factory=Power)
+    maps: tuple[Map, ...] = ()
+    features_per_width: int = 1
+    unit: str = "features"  # what so many of them are called
+
+
+class Arithmetic(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self | float, /) -> Self: ...
+
+
+Value = TypeVar("Value", bound=Arithmetic)
+Join: TypeAlias = Literal["add", "multiply"]
+# A term pushes a value, a number scales it, and a join makes one of two.
+Step: TypeAlias = Term | float | Join
+
+
+@dataclass(frozen=True)
+class Formula:
+    steps: tuple[Step, ...]
+    depth: int = 1  # of the stack that running it needs
+
+    @classmethod
+    def joining(cls, parts: Iterable[Formula], join: Join) -> Formula:
+        # With the deepest part first, the stack grows with the log of the number of terms.
+        first, *others = sorted(parts, key=lambda part: -part.depth)
+        steps = [*first.steps, *(step for part in others for step in (*part.steps, join))]
+        return cls(tuple(steps), max(first.depth, others[0].depth + 1))
+
+    def times(self, factor: float) -> Formula:
+        return Formula((*self.steps, factor), self.depth)
+
+    def after(self, first: Map) -> Formula:
+        """This formula on the features that `first` makes."""
+        steps = (
+            replace(step, maps=(first, *step.maps)) if isinstance(step, Term) else step
+            for step in self.steps
+        )
+        return Formula(tuple(steps), self.depth)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [step for step in self.steps if isinstance(step, Term)]
+
+    @property
+    def table(self) -> TableSchema | None:
+        """The raw table that it takes, if some term is learned."""
+        found = [m.table for term in self.terms for m in term.maps if isinstance(m, Embedding)]
+        if not found:
+            return None
+        if any(table is not found[0] and table != found[0] for table in found):
+            raise ValueError("these learned kernels come from tables with other columns or levels")
+        for term in self.terms:
+            if not (term.maps and isinstance(term.maps[0], (Embedding, Columns))):
+                raise ValueError(f"beside a learned kernel, {term.name} needs on([some columns])")
+            if any(isinstance(later, Embedding) for later in term.maps[1:]):
+                raise ValueError("a learned kernel finds its own columns, and cannot take on()")
+        return found[0]
+
+    @property
+    def takes_sequences(self) -> bool:
+        return any(isinstance(step, Letters) for term in self.terms for step in term.maps)
+
+    def schema_for(self, X: object) -> Schema | None:
+        """What reads X, unless it is to be plain numbers."""
+        given = [isinstance(term.metric, Given) and not term.maps for term in self.terms]
+        if not self.takes_sequences:
+            return self.table or (ObjectSchema() if all(given) and are_objects(X) else None)
+        for term, is_given in zip(self.terms, given, strict=True):
+            if not (is_given or any(isinstance(step, Letters) for step in term.maps)):
+                raise ValueError(f"{term.name} takes numbers, and cannot join a sequence kernel")
+            if term.maps and not isinstance(term.maps[0], Letters):
+                raise ValueError(f"{term.name} takes the strings as they are, and cannot take on()")
+        return SequenceSchema()
+
+    @property
+    def packs_bits(self) -> bool:
+        return any(Bits() in term.maps for term in self.terms)
+
+    @cached_property
+    def has_product(self) -> bool:
+        """Whether it is a weighted sum of metrics that may each spare their matrix."""
+        plain = (term.metric.has_product and term.profile == Power() for term in self.terms)
+        return all(plain) and "multiply" not in self.steps
+
+    @cached_property
+    def summands(self) -> tuple[Formula, Formula] | None:
+        """It as a sum of two: the terms that have a factored product, and the others."""
+        if self.has_product or not any(Formula((term,)).has_product for term in self.terms):
+            return None
+        parts = self.combine(_Sum([Formula((term,))]) for term in self.terms).parts
+        sides = [[part for part in parts if part.has_product is side] for side in (True, False)]
+        return (_Sum(sides[0]).joined(), _Sum(sides[1]).joined()) if all(sides) else None
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether it is positive definite by construction."""
+        return not any(isinstance(term.metric, Given) for term in self.terms)
+
+    def combine(self, values: Iterable[Value]) -> Value:
+        """The formula's value, from that of each term."""
+        values, stack = iter(values), []
+        for step in self.steps:
+            if isinstance(step, Term):
+                stack.append(next(values))
+            elif isinstance(step, str):
+                top = stack.pop()
+                stack[-1] = stack[-1] + top if step == "add" else stack[-1] * top
+            else:
+                stack[-1] = stack[-1] * step
+        return stack[0]
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """A formula as the list of its outermost summands."""
+
+    parts: list[Formula]
+
+    def joined(self) -> Formula:
+        return Formula.joining(self.parts, "add") if len(self.parts) > 1 else self.parts[0]
+
+    def __add__(self, other: _Sum) -> _Sum:
+        return _Sum(self.parts + other.parts)
+
+    def __mul__(self, other: _Sum | float) -> _Sum:
+        if isinstance(other, _Sum):
+            return _Sum([Formula.joining([self.joined(), other.joined()], "multiply")])
+        return _Sum([part.times(other) for part in self.parts])

@@ -1,0 +1,197 @@
+"""Sequences as counts of words, and the gapped kernel that never lists them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+
+from .._base import checks, parallel
+from .._base.types import Array
+from .._data.objects import ObjectRows
+from .._data.rows import Rows, SparseRows
+from .._native import f64
+from .features import Features, Operands
+from .letters import Alphabet, LetterFeatures, LetterRows
+from .maps import Map
+from .metrics import Metric
+
+# A table has an entry for every word, and at most this many. Those that are kept have, together,
+# at most the second number.
+MOST_WORDS, _MOST_KEPT = 2**22, 2**24
+# Multiply-adds for a pair of windows, for a word of a table, and for a window's visit to it.
+_PAIR_COST, _WORD_COST, _VISIT_COST = 0.25, 300, 40
+# Multiply-adds in one native call, so that Ctrl-C is heard between calls.
+_CALL_WORK = 5e9
+
+Known = TypeVar("Known")
+
+
+@dataclass(frozen=True)
+class Letters(Map):
+    alphabet: Alphabet
+    has_derivative = False
+
+    def __call__(self, rows: Rows) -> LetterRows:
+        if not isinstance(rows, ObjectRows):
+            raise TypeError("a sequence kernel takes strings, but the other kernels take numbers")
+        return self.alphabet.encode(rows)
+
+
+@dataclass(frozen=True)
+class Words(Map):
+    """How often each word occurs. With both strands, a word and its reverse complement are one."""
+
+    length: int
+    both_strands: bool
+
+    def __call__(self, rows: Rows) -> Rows:
+        assert isinstance(rows, LetterRows)
+        words, weights = rows.words(self.length), np.ones(())
+        if self.both_strands:
+            others = rows.words(self.length, reverse=True)
+            # A word that is its own reverse complement is met on both strands.
+            words, weights = np.minimum(words, others), np.where(words == others, math.sqrt(2), 1)
+        counts = rows.counted(words, weights, rows.base**self.length)
+        counts.sum_duplicates()
+        return SparseRows(counts)
+
+
+@dataclass(frozen=True)
+class PlacedWords(Map):
+    """Each word up to some length, at each position. Shorter ones weigh more."""
+
+    degree: int
+
+    def per_position(self, base: int) -> int:
+        return sum(base**length for length in range(1, self.degree + 1))
+
+    def __call__(self, rows: Rows) -> Rows:
+        assert isinstance(rows, LetterRows)
+        lengths, size = rows.spans[:, 1], self.per_position(rows.base)
+        if lengths.min() < lengths.max():
+            raise ValueError(
+                f"WeightedDegree needs sequences of one length, but they have from {lengths.min()} "
+                f"letters (row {lengths.argmin()}) to {lengths.max()} (row {lengths.argmax()})"
+            )
+        if (n_words := max(1, int(lengths[0])) * size) >= 2**63:
+            raise ValueError(
+                f"degree {self.degree} is too high for sequences of {lengths[0]} letters"
+            )
+        starts = np.tile(np.arange(lengths[0]) * size, len(rows))
+        total = sparse.csr_array((len(rows), n_words))
+        for length in range(1, self.degree + 1):
+            words = rows.words(length)
+            placed = np.where(words < 0, -1, starts + words)
+            total += rows.counted(placed, math.sqrt(self.degree + 1 - length), n_words)
+            starts += rows.base**length
+        return SparseRows(total)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GappedWords(Metric):
+    """The sum of C(matches, k) over all pairs of windows, scaled to 1 on the diagonal."""
+
+    length: int
+    k: int
+    both_strands: bool
+    has_derivative, has_product = False, True
+
+    @cached_property
+    def _tables(self) -> Array:
+        """Each byte of the weights, by the matches past k. A vector holds the table twice."""
+        weights = np.zeros(16, "<u8")
+        weights[: self.length - self.k + 1] = [
+            math.comb(m, self.k) for m in range(self.k, self.length + 1)
+        ]
+        n_bytes = (int(weights.max()).bit_length() + 7) // 8
+        return np.tile(weights.view(np.uint8).reshape(16, 8).T[:n_bytes], 2).copy()
+
+    def _native(self) -> f64.Gapped:
+        return f64.Gapped(self._tables, self.length, self.k, self.both_strands)
+
+    def _remembered(self, rows: Features, what: str, make: Callable[[LetterRows], Known]) -> Known:
+        assert isinstance(rows, LetterFeatures)
+        if (key := ((self.length, self.k, self.both_strands), what)) not in rows.known:
+            rows.known[key] = make(rows.rows)
+        return cast("Known", rows.known[key])
+
+    def _norms(self, rows: Features) -> Array:
+        def make(letters: LetterRows) -> Array:
+            out, cost = np.empty(len(letters)), self.cost(letters)
+            for span in checks.spans(len(out), max(64, int(_CALL_WORK / cost))):
+                threads = parallel.count(len(out[span]) * cost)
+                self._native().with_self(letters.letters, letters.spans[span], out[span], threads)
+            return out
+
+        return self._remembered(rows, "norms", make)
+
+    def of_self(self, rows: Features) -> Array:
+        return np.sign(self._norms(rows))
+
+    def cost(self, rows: Rows) -> int:
+        return int(_PAIR_COST * rows.cost**2 * (1 + self.both_strands) * len(self._tables)) + 30
+
+    def block_limit(self, n_columns: int) -> int:
+        return cast("int", Rows.block_limit)
+
+    def operands(self, rows: Features, columns: Features) -> Operands:
+        x, y = cast("tuple[LetterRows, LetterRows]", (rows.rows, columns.rows))
+        sides = (x.letters, x.spans, self._norms(rows)), (y.letters, y.spans, self._norms(columns))
+        out, work = np.empty((len(x), len(y))), len(x) * math.sqrt(self.cost(x) * self.cost(y))
+        for span in checks.spans(len(y), 32 * max(1, int(_CALL_WORK / work / 32))):
+            threads = parallel.count(work * (span.stop - span.start))
+            self._native().fill(*sides, span.start, span.stop, rows is columns, out, threads)
+        return Operands.given(out, rows.dtype)
+
+    def product_cost(self, rows: Features, columns: Features, V: Array) -> float:
+        assert isinstance(columns, LetterFeatures)
+        if (n_words := columns.rows.base**self.length) > MOST_WORDS:
+            return math.inf
+        cost = _VISIT_COST * len(rows.rows) * rows.rows.cost
+        if not np.array_equal(self._kept(columns)[0][0], V):
+            cost += _WORD_COST * n_words + _VISIT_COST * len(columns.rows) * columns.rows.cost
+        return V.shape[1] * cost
+
+    def _kept(self, columns: Features) -> list[tuple[Array, Array]]:
+        """The last multipliers and their tables: a model's are the same in every call."""
+        return self._remembered(columns, "tables", lambda _: [(np.zeros(0), np.zeros(0))])
+
+    def product(self, rows: Features, columns: Features, V: Array) -> Array:
+        """Each window looks up its word, in a table of the columns' summed weight for each."""
+        counts, (known, tables) = self._counts(rows), self._kept(columns)[0]
+        if not np.array_equal(known, V):
+            if V.shape[1] > (most := _MOST_KEPT // counts.shape[1]):
+                spans = checks.spans(V.shape[1], most)
+                return np.hstack([self.product(rows, columns, V[:, span]) for span in spans])
+            tables = self._word_tables(columns, V)
+            self._kept(columns)[0] = V.copy(), tables
+        return np.transpose([counts @ table for table in tables]) * self._scales(rows)
+
+    def _scales(self, rows: Features) -> Array:
+        return 1 / np.sqrt(np.maximum(self._norms(rows), 1))[:, np.newaxis]
+
+    def _counts(self, rows: Features) -> sparse.csr_array:
+        def make(letters: LetterRows) -> sparse.csr_array:
+            return letters.counted(letters.words(self.length), 1.0, letters.base**self.length)
+
+        return self._remembered(rows, "counts", make)
+
+    def _word_tables(self, columns: Features, V: Array) -> Array:
+        base, length, k = cast("LetterRows", columns.rows).base, self.length, self.k
+        tables = np.array([v @ self._counts(columns) for v in (V * self._scales(columns)).T])
+        if self.both_strands:
+            for table in tables:
+                table += table[::-1].reshape((base,) * length).T.ravel()
+        # The sum over the k kept positions, of ones elsewhere, is zero on differences outside them.
+        factors = [
+            base ** (length - k) * math.comb(length - t, length - k) for t in range(length + 1)
+        ]
+        threads = parallel.count(_WORD_COST * tables.size)
+        f64.spread_words(tables, base, np.array(factors, float), threads)
+        return tables

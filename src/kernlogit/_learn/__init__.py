@@ -1,0 +1,1 @@
+"""Learning a kernel for a raw table."""

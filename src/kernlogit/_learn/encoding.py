@@ -1,0 +1,111 @@
+"""The features of a table, and the shape that each number's warp starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import TINY, Array
+from .._data.column_types import Category, ColumnType, Date
+from .._data.table import TableSchema
+from .._gram.embedding import DAY, TRANSFORMS, YEAR, Feature
+from .imputation import with_imputation
+
+PIECES = 100
+# Values this many interquartile ranges from the median are drawn in, softly.
+_CLIP = 3.0
+# A cycle is told apart from the trend once the dates span it this many times.
+_FEWEST_TURNS = 1.5
+_CYCLES = {
+    "day cosine": DAY,
+    "day sine": DAY,
+    "weekday": 7 * DAY,
+    "day of month": YEAR / 12,
+    "year cosine": YEAR,
+    "year sine": YEAR,
+}
+
+
+class Located(NamedTuple):
+    """Rows by where their numbers lie among the knots, and their codes."""
+
+    pieces: Array  # in the flattened (numbers, PIECES)
+    fractions: Array
+    codes: Array
+
+    def at(self, rows: Array) -> Located:
+        return Located(*(values[rows] for values in self))
+
+
+class Encoding(NamedTuple):
+    table: TableSchema
+    numbers: list[Feature]
+    codes: list[Feature]
+    rises: Array  # (numbers, PIECES), at unit variance. Pieces past the last knot have none.
+
+    @classmethod
+    def of(cls, table: TableSchema, values: Array, weights: Array) -> Encoding:
+        numbers, codes, rises = [], [], []
+        for place, column in enumerate(table.columns):
+            cells = values[:, place]
+            known = ~np.isnan(cells)
+            if known.any() and not known.all():
+                codes.append(Feature(place, "missing"))
+            if isinstance(column, Category) and cells.min() < cells.max():
+                codes.append(Feature(place, "value"))
+            for transform in _transforms(column, cells[known]):
+                knots, heights, median = _start(TRANSFORMS[transform](cells[known]), weights[known])
+                if len(knots) > 1:
+                    numbers.append(Feature(place, transform, tuple(knots.tolist()), median))
+                    rises.append(np.pad(np.diff(heights), (0, PIECES + 1 - len(knots))))
+        return cls(table, with_imputation(numbers, values), codes, np.reshape(rises, (-1, PIECES)))
+
+    def locate(self, values: Array) -> Located:
+        pieces = np.empty((len(values), len(self.numbers)), np.int32)
+        fractions = np.empty(pieces.shape, np.float32)
+        for place, feature in enumerate(self.numbers):
+            position = np.interp(feature.of(values), feature.knots, range(len(feature.knots)))
+            piece = np.minimum(position.astype(np.int32), len(feature.knots) - 2)
+            pieces[:, place], fractions[:, place] = place * PIECES + piece, position - piece
+        codes = np.empty((len(values), len(self.codes)), np.float32)
+        for place, feature in enumerate(self.codes):
+            codes[:, place] = feature.of(values)
+        return Located(pieces, fractions, codes)
+
+
+def _transforms(kind: ColumnType, known: Array) -> Iterator[str]:
+    if not isinstance(kind, Category) and len(known):
+        yield "value"
+        if isinstance(kind, Date):
+            span = np.ptp(known)
+            yield from (
+                transform for transform, period in _CYCLES.items() if span > _FEWEST_TURNS * period
+            )
+
+
+def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
+    """Knots, the heights there, and the median. A height is the clipped value plus the rank."""
+    values, places = np.unique(seen, return_inverse=True)
+    shares = np.bincount(places, weights) / weights.sum()
+    below = np.cumsum(shares)
+    low, median, high = values[np.searchsorted(below, (0.25, 0.5, 0.75))].tolist()
+    if not values[-1] / 2 - values[0] / 2 > TINY:
+        return values[:1], values[:1], median
+
+    def spread(of: Array) -> float:
+        return float(np.sqrt(shares @ np.square(of - shares @ of))) + TINY
+
+    centred = values / 2 - median / 2
+    largest = np.abs(centred).max()
+    scale = (high / 2 - low / 2) / largest or spread(centred / largest)
+    clipped = centred / largest / np.hypot(scale, centred / largest / _CLIP)
+    ranks = below - shares / 2
+    heights = clipped / spread(clipped) + ranks / spread(ranks)
+    heights /= spread(heights)
+    # Knots are values that occur, so that a piece can step between two neighbours.
+    ideal = np.interp(np.linspace(heights[0], heights[-1], PIECES + 1), heights, range(len(values)))
+    chosen = np.unique(ideal.round().astype(np.intp))
+    chosen = chosen[np.append(True, np.diff(values[chosen] / 2) > TINY)]
+    return values[chosen], heights[chosen], median

@@ -1,0 +1,153 @@
+"""The rows that the kernel is learned from, each weighted by the evidence that it holds.
+
+A weight or a copy makes a row matter more, but tells nothing new. Counted as evidence, it would
+teach the kernel to memorise. So weights are divided by Kish's (1965) unit, the weight that is
+worth one observation, and no row counts for more than the observations in it.
+"""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import TINY, Array
+from .._data import duplicates
+from .._data.dataset import Dataset
+from .._data.duplicates import Duplicates
+
+# More rows of a class than this would never come up in a batch.
+MOST_ROWS = 50_000
+# Up to this many rows are sorted, so that their order changes no bit of the result.
+_SORTED_ROWS = 500
+# The unit disregards the heaviest weights of a class: this share of them, up to this number.
+_HEAVY_SHARE, _MOST_HEAVY = 0.05, 30
+# Weights are proportional to counts if the least of them is a count up to this.
+_LARGEST_LEAST_COUNT = 10_000
+# Rows that differ only in an identifier are copies, if at least this share of rows are such.
+_HIDDEN_COPIES = 0.05
+# Rows get effects of their own from this share of copies, or if one weighs this many units.
+_MANY_COPIES, _HEAVY_ROW = 0.03, 30
+# The variance of those effects is this times the share of copies, up to that for a heavy row.
+_VARIANCE_PER_SHARE, _MOST_VARIANCE = 40.0, 6.0
+
+
+class Observations(NamedTuple):
+    data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
+    values: Array  # (observations, columns)
+    class_weights: Array  # (observations, classes that have any weight)
+    groups: Array | None
+    unit: float  # the weight in `data` that is worth one observation
+    row_variance: float  # of an effect that each distinct row should have to itself, in log-odds
+
+
+def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Observations:
+    chosen = _sample(data, rng)
+    sample = data[chosen]
+    found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
+    hidden = _behind_identifiers(sample, found)
+    found = hidden or found
+    rows, group_of_row = duplicates.split(found, int(rng.integers(2**63)))
+    shares = sample.labels.shares(np.flatnonzero(data.present))
+    evidence = _observations_in(sample, found)
+    units, totals = np.transpose(
+        [_unit_and_total(sample.weights / evidence, evidence * share) for share in shares.T]
+    )
+    counted = shares * np.minimum(evidence[:, np.newaxis], sample.weights[:, np.newaxis] / units)
+    class_weights = np.zeros((group_of_row.max() + 1, shares.shape[1]))
+    np.add.at(class_weights, group_of_row, (counted / np.bincount(rows)[:, np.newaxis])[rows])
+    first = rows[np.unique(group_of_row, return_index=True)[1]]
+    sampled = sample.labels.totals(np.ones(len(sample)))
+    thinning = data.labels.totals(data.weights > 0) / sampled.clip(TINY)
+    whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
+    return Observations(
+        duplicates.merged(sample, rows, group_of_row) if whole else data,
+        sample.rows[first].dense(),
+        class_weights,
+        None if groups is None else groups[chosen][first],
+        _pooled_unit(units, totals * thinning[data.present]),
+        _row_variance(evidence, found, sample.weights / (shares @ units)),
+    )
+
+
+def _sample(data: Dataset, rng: np.random.Generator) -> Array:
+    rows = np.flatnonzero(data.weights)
+    if len(rows) <= _SORTED_ROWS:
+        return rows[np.lexsort((data.labels.hard()[rows], *data.rows[rows].dense().T))]
+    if len(rows) <= MOST_ROWS:
+        return rows
+    # Large classes are thinned first, so that a rare one keeps all its rows.
+    classes = data.labels.hard()[rows]
+    sizes = np.bincount(classes)
+    ordered = np.sort(sizes)
+    quota = np.max((MOST_ROWS - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1))
+    return rows[rng.random(len(rows)) * sizes[classes] < quota]
+
+
+def _as_counts(data: Dataset) -> Array:
+    """The least whole numbers in proportion to the weights. Ones, if there are none such."""
+    ones, classes = np.ones(len(data)), data.labels.hard()
+    of_class = np.zeros(len(data.classes))
+    of_class[classes] = data.weights
+    if np.array_equal(data.weights, of_class[classes]):  # they only weigh the classes
+        return ones
+    ratios, least = data.weights / max(data.weights.min(), 1e-9 * data.weights.max()), 1
+    while (uneven := ~np.isclose(counts := ratios * least, counts.round(), 1e-12, 0)).any():
+        factor = Fraction(counts[uneven.argmax()]).limit_denominator(_LARGEST_LEAST_COUNT)
+        if factor.denominator == 1 or (least := least * factor.denominator) > _LARGEST_LEAST_COUNT:
+            return ones
+    return counts.round()
+
+
+def _behind_identifiers(data: Dataset, found: Duplicates) -> Duplicates | None:
+    """The copies among rows that differ only in whole numbers that are different in every row."""
+    values = data.rows.dense()
+    whole = np.flatnonzero((values[:100] % 1 == 0).all(axis=0))
+    unique = [place for place in whole if len(np.unique(values[:, place])) == len(data)]
+    if not unique:
+        return None
+    others = data.rows.holding(np.where(np.isin(range(values.shape[1]), unique), 0, values))
+    hidden = duplicates.find(others, data.labels, np.ones(len(data)))
+    n_copies = len(data) - hidden.distinct.max() - 1
+    plain = n_copies >= _HIDDEN_COPIES * len(data) and hidden.by_chance.sum() < n_copies / 2
+    return hidden if plain else None
+
+
+def _observations_in(data: Dataset, found: Duplicates) -> Array:
+    """How many observations each row holds. Copies with the same label share one."""
+    keys = found.distinct * len(data.classes) + data.labels.hard()
+    copies = np.unique(keys, return_inverse=True)[1]
+    shares = data.weights / np.bincount(copies, data.weights)[copies]
+    return np.where(found.by_chance, found.counts, shares)
+
+
+def _row_variance(evidence: Array, found: Duplicates, weights: Array) -> float:
+    """An effect for each row lets the fit match a heavy row without bending to it everywhere.
+
+    It also recalls copied rows, which is worth doing if new rows will include copies too. That is
+    likely only where most of the rows have none.
+    """
+    if (weights > _HEAVY_ROW * evidence).any():
+        return _MOST_VARIANCE
+    share, mostly_single = 1 - evidence.sum() / found.counts.sum(), np.mean(evidence >= 1) > 0.5
+    worthwhile = share >= _MANY_COPIES and mostly_single
+    return min(_VARIANCE_PER_SHARE * float(share), _MOST_VARIANCE) if worthwhile else 0.0
+
+
+def _unit_and_total(weights: Array, counts: Array) -> tuple[float, float]:
+    """Kish's unit and the total, for `counts` observations of each weight. Outliers are clipped."""
+    order = np.argsort(-weights, kind="stable")
+    heavy = min(math.floor(_HEAVY_SHARE * counts.sum()), _MOST_HEAVY)
+    most = weights[order[np.argmax(np.cumsum(counts[order]) > heavy + 1e-9)]]
+    relative = np.minimum(weights, most) / most
+    total = counts @ relative
+    return most * (counts @ np.square(relative)) / (total or 1) or most, most * total
+
+
+def _pooled_unit(units: Array, totals: Array) -> float:
+    """The unit for all classes: the variance of the intercepts' gradient over their curvature."""
+    proba = totals / totals.sum()
+    squared_errors = np.square(np.eye(len(proba)) - proba).sum(axis=1)
+    return float(np.average(units, weights=proba * squared_errors + TINY))

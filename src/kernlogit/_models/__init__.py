@@ -1,1 +1,0 @@
-"""Fitted models: prediction, saving, and the posterior."""

@@ -1,0 +1,1 @@
+"""The objective, its certificate and its solvers. They see operators, and no raw data."""

@@ -1,0 +1,168 @@
+"""The exact problem: one coefficient for each training row (Zhu and Hastie 2005).
+
+Gradients are kept as g, where the derivative in c is K g, and a direction's image is K d. So a
+Hessian product takes one pass over K, and a line search takes none.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._base.losses import InterceptTerms, Loss, LossValue
+from .._base.types import DOUBLE, EPSILON, SINGLE, SINGLE_ROUNDING, Array
+from .._gram import definite
+from .._gram.operators import FULL, Gram, Precision
+from .intercepts import intercept_allowance, solve_intercept
+from .problem import ROUNDING_UNIT, Certificate, Iterate, Problem
+
+# The most of J that a line search puts down to rounding in the penalty.
+_MOST_PENALTY_NOISE = 1e-3
+
+
+@dataclass(frozen=True)
+class ExactIterate(Iterate):
+    problem: ExactProblem
+    kernel_scores: Array  # K c, without the intercepts
+    loss: LossValue
+    drift: float  # the summed squares of the coefficients that went through float32
+
+    @cached_property
+    def gap_noise(self) -> float:
+        if not self.drift:
+            return 0.0
+        problem, curvature = self.problem, self.loss.curvature.diagonal
+        scale = problem.gram.points.diagonal.max()
+        score_noise = SINGLE_ROUNDING**2 * self.drift / problem.n_scores * scale**2
+        return problem.C / 2 * scale * float(np.vdot(curvature, curvature)) * score_noise
+
+    @property
+    def value_noise(self) -> float:
+        # On the way, c can be huge where K is singular. Only a full step removes that part.
+        problem = self.problem
+        in_penalty = EPSILON * problem.norm_bound(self.x[: problem.size]) ** 2 / problem.C
+        return super().value_noise + min(in_penalty, _MOST_PENALTY_NOISE * self.value)
+
+    @property
+    def scores(self) -> Array:
+        return self.kernel_scores + self.problem.split(self.x)[1]
+
+    @property
+    def is_separated(self) -> bool:
+        return self.problem.loss.is_separated(self.scores)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactProblem(Problem[ExactIterate]):
+    gram: Gram
+    loss: Loss
+
+    @classmethod
+    def of(cls, gram: Gram, loss: Loss, C: float, fit_intercept: bool) -> ExactProblem:
+        n_rows, trace = len(gram.points), float(loss.weights @ gram.points.diagonal)
+        return cls(C, fit_intercept, n_rows, n_rows, loss.class_totals(), trace, gram, loss)
+
+    def precisions(self, x0: Array) -> list[Precision]:
+        single = self.gram.allows_single and self._suits_single(self.gram.points.diagonal.max())
+        return [Precision(SINGLE) if single else FULL]
+
+    def at(self, x: Array, precision: Precision, *, checked: bool = False) -> ExactIterate:
+        coef, used = x[: self.size], FULL if checked else precision
+        return self._iterate(
+            x, precision, self.gram.scores(coef, used, precision), _drift(coef, used)
+        )
+
+    def moved(self, start: ExactIterate, step: Array, image: Array) -> ExactIterate:
+        drift = start.drift + _drift(step[: self.size], start.precision)
+        kernel_scores = start.kernel_scores + image[: self.size]
+        return self._iterate(start.x + step, start.precision, kernel_scores, drift)
+
+    def hessian_times(self, iterate: ExactIterate, direction: Array) -> tuple[Array, Array]:
+        coef, intercept = self.split(direction)
+        image = self.gram.product(coef, iterate.precision, iterate.precision)
+        change = iterate.loss.curvature.times(image + intercept)
+        return self.join(image, intercept), self._gradient(change, coef)
+
+    def euclidean(self, gradient: Array) -> Array:
+        coef, intercept = self.split(gradient)
+        return self.join(self.gram.product(coef, FULL, FULL), intercept)
+
+    def certify(self, x: Array, precision: Precision) -> Certificate[ExactIterate]:
+        iterate = self.settled(x, self.gram.scores(x[: self.size], FULL, precision), precision)
+        if self.C == math.inf:
+            return Certificate(iterate)
+        return self.bounded(
+            iterate, self.gram.product(iterate.gradient[: self.size], FULL, precision)
+        )
+
+    def settled(self, x: Array, kernel_scores: Array, precision: Precision) -> ExactIterate:
+        """The point with its intercepts solved, given K c in float64."""
+        coef, intercept = self.split(x)
+
+        def terms_at(intercept: Array) -> InterceptTerms:
+            return self.loss.at(kernel_scores + intercept).intercept_terms()
+
+        if self.fit_intercept:
+            intercept = solve_intercept(terms_at, intercept)
+        return self._iterate(self.join(coef, intercept), precision, kernel_scores, 0.0)
+
+    def bounded(self, iterate: ExactIterate, image: Array) -> Certificate[ExactIterate]:
+        """The certificate of such a point, given K g in float64."""
+        coef, g = iterate.x[: self.size], iterate.gradient[: self.size]
+        square = float(np.vdot(g, image))
+        self._require_positive(g, square)
+        self._require_positive(coef, float(np.vdot(coef, iterate.kernel_scores)))
+        in_gradient, in_value = self._rounding(iterate, square)
+        rounding = in_gradient + in_value
+        return Certificate(iterate, self.C / 2 * abs(square) + rounding, rounding, in_value)
+
+    def _iterate(
+        self, x: Array, precision: Precision, kernel_scores: Array, drift: float
+    ) -> ExactIterate:
+        coef, intercept = self.split(x)
+        loss = self.loss.at(kernel_scores + intercept)
+        value = loss.total + float(np.vdot(coef, kernel_scores)) / (2 * self.C)
+        gradient = self._gradient(loss.residuals, coef)
+        return ExactIterate(self.C, x, value, gradient, precision, self, kernel_scores, loss, drift)
+
+    def _gradient(self, residuals: Array, coef: Array) -> Array:
+        gradient = np.empty(self.shape)
+        by_coef = np.multiply(coef, 1 / self.C, gradient[: self.size])
+        by_coef += residuals
+        if self.fit_intercept:
+            gradient[-1] = np.einsum("ij->j", residuals)
+        return gradient
+
+    @cached_property
+    def _norms(self) -> Array:
+        return np.sqrt(np.abs(self.gram.points.diagonal))
+
+    def norm_bound(self, V: Array) -> float:
+        """The most that |K V| can be for unit K(x, x): |K[i, j]| <= sqrt(K[i, i] K[j, j])."""
+        return float(np.linalg.norm(self._norms @ np.abs(V)))
+
+    def _require_positive(self, V: Array, square: float) -> None:
+        if square < -ROUNDING_UNIT * self.norm_bound(V) ** 2:
+            definite.require_rounding_only(self.gram.points, V, square)
+
+    def _rounding(self, iterate: ExactIterate, square: float) -> tuple[float, float]:
+        """Allowances for the rounding of the gradient's bound, and of J."""
+        residuals, coef, unit = iterate.loss.residuals, iterate.x[: self.size], ROUNDING_UNIT
+        g_error = unit * self.norm_bound(residuals)
+        in_square = unit * self.norm_bound(iterate.gradient[: self.size]) ** 2
+        in_gradient = self.C / 2 * (in_square + g_error * (g_error + 2 * math.sqrt(abs(square))))
+        if self.fit_intercept:
+            residual_size, largest = np.abs(residuals).sum(), np.abs(iterate.scores).max()
+            in_gradient += intercept_allowance(iterate.gradient[-1], residual_size, largest)
+        # The scores' errors differ from row to row, so in J they add as squares.
+        score_errors = unit * self.norm_bound(coef) * self._norms[:, np.newaxis]
+        in_value = np.linalg.norm(score_errors * (np.abs(residuals) + np.abs(coef) / self.C))
+        in_value += self.loss.weights @ np.square(score_errors[:, 0])
+        return in_gradient, float(in_value) + 4 * unit * abs(iterate.value)
+
+
+def _drift(coef: Array, precision: Precision) -> float:
+    return 0.0 if precision.dtype == DOUBLE else float(np.vdot(coef, coef))

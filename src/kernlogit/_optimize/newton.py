@@ -1,0 +1,180 @@
+"""The preconditioned Newton-CG method, as a custom method of scipy.optimize.minimize."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Generic
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from .._base.types import DOUBLE, Array
+from .._gram.operators import FULL, Precision
+from .monitor import Monitor, Stop
+from .preconditioner import Preconditioner
+from .problem import Certificate, IterateT, Problem
+from .step import BENEATH_NOISE, HessianProduct, line_search, newton_direction
+
+# Iterations in a row with nothing gained, after which rounding is taken to be in the way.
+_PATIENCE = 3
+# Float32 is given up after this many iterations in which the estimated gap has not improved.
+_SINGLE_PATIENCE = 6
+# A gap has improved if it has fallen to this share.
+_IMPROVED = 0.7
+# A certificate is worth its passes once the estimated gap is this share of what is allowed.
+_AIM = 0.7
+# A Newton step ends at a direction that adds less than this share of its gain: coarse while
+# the curvature still moves, then finer, since each restart forgets the directions found.
+_COARSE, _FINE = 0.2, 0.02
+# An approach takes up to so many steps, while its gap is above this many times J.
+_NEAR, _MAX_APPROACH_STEPS = 10, 5
+# Steps on only the leading landmarks get this many iterations to finish the whole problem.
+_FINISHING_STEPS = 4
+
+
+class Goal(Enum):
+    APPROACH = auto()  # a step or a few, which count as one iteration
+    DESCEND = auto()  # go on until the stage's precision hides any further gain
+    ESTIMATE = auto()  # meet the tolerance by the estimated gap
+    CERTIFY = auto()  # meet it by the certificate
+
+
+@dataclass(frozen=True)
+class Stage(Generic[IterateT]):
+    name: str
+    problem: Problem[IterateT]
+    preconditioner: Preconditioner[IterateT]
+    precision: Precision
+    goal: Goal
+    tol: float  # the gap that is allowed, as a share of J
+    aim: float  # a smaller one, if that costs next to nothing more
+
+
+def newton_cg(
+    fun: Callable[..., IterateT],
+    x0: Array,
+    *,
+    hessp: HessianProduct[IterateT],
+    stage: Stage[IterateT],
+    monitor: Monitor,
+    previous: IterateT | None,
+    **unused: object,
+) -> OptimizeResult:
+    """Run one stage. `fun(x, precision)` gives J and its gradient as an `Iterate`.
+
+    `previous` is the last stage's iterate at x0, which spares a pass over K. The result holds the
+    `iterate`, and after a final stage the `certificate` and the reason to `stop`.
+    """
+    problem, run = stage.problem, _Newton(fun, hessp, stage, monitor)
+    if previous is None or previous.precision != stage.precision:
+        iterate = fun(x0.reshape(problem.shape), stage.precision)
+    else:
+        iterate = problem.adopted(previous)
+    certificate = stop = None
+    if stage.goal is Goal.APPROACH:
+        iterate = run.approach(iterate)
+    elif stage.goal is Goal.DESCEND:
+        iterate = run.descend(iterate, stage.tol)[0]
+    else:
+        certificate, stop = run.converge(iterate)
+        iterate = certificate.iterate
+    return OptimizeResult(
+        x=np.ravel(iterate.x),
+        fun=iterate.value,
+        iterate=iterate,
+        certificate=certificate,
+        stop=stop,
+    )
+
+
+@dataclass(frozen=True)
+class _Newton(Generic[IterateT]):
+    fun: Callable[..., IterateT]
+    hessp: HessianProduct[IterateT]
+    stage: Stage[IterateT]
+    monitor: Monitor
+    gaps: list[float] = field(default_factory=list)  # as estimated after each step
+
+    def approach(self, iterate: IterateT) -> IterateT:
+        for _ in range(_MAX_APPROACH_STEPS):
+            iterate = self._step(iterate, _COARSE)
+            if self.stage.preconditioner.estimate_gap(iterate) < _NEAR * iterate.value:
+                break
+        return iterate
+
+    def converge(self, iterate: IterateT) -> tuple[Certificate[IterateT], Stop]:
+        """Descend on estimates of the gap, and pay for a certificate when they look good enough."""
+        problem, tol = self.stage.problem, self.stage.tol
+        aim, last_gap = min(_AIM * tol, self.stage.aim), math.inf
+        while True:
+            start = iterate
+            end, stuck = self.descend(start, aim)
+            certificate, noisy = None, end.gap_noise > aim * abs(end.value)
+            if self.stage.goal is Goal.ESTIMATE and not (stuck or noisy or self.monitor.stop):
+                return Certificate(end, aim * end.value), Stop.CONVERGED
+            if noisy and not self.monitor.stop:
+                iterate = self.fun(end.x, end.precision, checked=True)
+            else:
+                certificate = problem.certify(end.x, end.precision)
+                iterate = certificate.iterate
+                if certificate.meets(tol):
+                    return certificate, Stop.CONVERGED
+            # Rounding makes a singular K indefinite: J as computed can fall while the true J rises.
+            halfway = (start.value + end.value) / 2 + start.value_noise
+            if end.precision.dtype != DOUBLE and (
+                self._is_stalled() or not iterate.value <= halfway
+            ):
+                iterate = self.fun(min(start, iterate, key=lambda it: it.value).x, FULL)
+            elif certificate:
+                gap, rounding = certificate.gap, certificate.rounding
+                futile = stuck or not gap < _IMPROVED * last_gap
+                if self.monitor.stop:
+                    return certificate, self.monitor.stop
+                if (futile and iterate.precision == FULL) or (
+                    tol * iterate.value < rounding and gap < 2 * rounding < math.inf
+                ):
+                    return certificate, Stop.ROUNDING
+                iterate, last_gap = replace(iterate, precision=FULL) if futile else iterate, gap
+                # Ask of the estimate what the certificate lacks.
+                aim = min(aim, tol / 2 * self.stage.preconditioner.estimate_gap(iterate) / gap)
+
+    def descend(self, iterate: IterateT, aim: float) -> tuple[IterateT, bool]:
+        """Step until the estimated gap is under aim * J or lost in noise. Says if it got stuck."""
+        estimate = least_estimate = self.stage.preconditioner.estimate_gap(iterate)
+        least_value, idle, finishing = iterate.value, 0, 0
+        # J < 0 shows that K is indefinite as computed.
+        while not (stuck := idle >= _PATIENCE or least_value < 0) and not self.monitor.stop:
+            before = iterate.value
+            if estimate <= (wanted := max(aim * before, iterate.gap_noise)):
+                break
+            finishing += bool(iterate.precision.width and not iterate.gap_noise)
+            if finishing > _FINISHING_STEPS:
+                iterate = replace(iterate, precision=FULL)
+            forcing = _COARSE if estimate > before else min(_COARSE, max(_FINE, wanted / estimate))
+            iterate = self._step(iterate, forcing)
+            estimate = self.stage.preconditioner.estimate_gap(iterate)
+            self.gaps.append(estimate)
+            self.monitor.record(iterate.value, estimate)
+            lower = iterate.value < least_value * (1 - iterate.resolution)
+            idle = 0 if lower or estimate < _IMPROVED * least_estimate else idle + 1
+            least_value = min(least_value, iterate.value)
+            least_estimate = min(least_estimate, estimate)
+            if iterate.gap_noise > max(aim * before, (before - iterate.value) / BENEATH_NOISE):
+                return iterate, idle >= _PATIENCE
+            if iterate.precision.dtype != DOUBLE and self._is_stalled():
+                return iterate, True
+        return iterate, stuck
+
+    def _is_stalled(self) -> bool:
+        earlier, recent = self.gaps[:-_SINGLE_PATIENCE], self.gaps[-_SINGLE_PATIENCE:]
+        return bool(earlier) and not min(recent) < _IMPROVED * min(earlier)
+
+    def _step(self, start: IterateT, forcing: float) -> IterateT:
+        preconditioner = self.stage.preconditioner
+        preconditioner.update(start)
+        forcing = 1.0 if preconditioner.is_exact else forcing
+        step, image = newton_direction(self.hessp, start, preconditioner, forcing)
+        return line_search(self.stage.problem, start, step, image)

@@ -1,0 +1,150 @@
+"""The interface of a preconditioner, and what the low-rank ones share: when to grow a factor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from bisect import bisect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Generic
+
+import numpy as np
+
+from .._base.losses import Curvature
+from .._base.types import TINY, Array
+from .._gram.cholesky import PivotedCholesky
+from .._gram.operators import CHEAP_VALUE, Precision
+from .._gram.points import Points
+from .problem import IterateT
+
+# Applying the factors is bound by memory: an entry costs as much as this many multiply-adds.
+_ENTRY_COST = 20
+# Reading an entry of K costs as much as multiplying it by this many columns of scores.
+_READ_COST = 4
+# The interpreter's share of one pass, in multiply-adds.
+_PASS_OVERHEAD = 1e7
+# More inner iterations than this in one Newton step call for a better preconditioner.
+_STRUGGLE, _EFFORT_GROWTH, _MOST_EFFORT = 8, 3, 1e4
+# Pivots are added a third of the rank at a time, within these bounds.
+_FEWEST_ADDED, _MOST_ADDED = 16, 128
+# Costs are reckoned for at least these ranks, which a factor soon has.
+_FIRST_RANK, _USUAL_RANK = 4, 32
+# What one more class's factor costs to grow and move, counted as couplings in each row.
+_PIVOTING_COST = 4
+# The same for a class's own block of the Hessian.
+_BLOCK_COST = 0.5
+# About this many rows of each class, for each of its pivots, are enough to estimate the Hessian.
+_ROWS_PER_PIVOT = 30
+# The most that thinning may round a Hessian weight up to, in units of the penalty's curvature.
+_QUANTUM = 3
+
+
+class Preconditioner(ABC, Generic[IterateT]):
+    """An approximate inverse Hessian."""
+
+    is_exact = False  # whether, since the last update, one direction is the whole Newton step
+
+    @abstractmethod
+    def update(self, iterate: IterateT) -> None:
+        """Get ready for a Newton step from this point."""
+
+    @abstractmethod
+    def __call__(self, gradient: Array) -> Array:
+        """The approximate inverse times a gradient."""
+
+    @abstractmethod
+    def estimate_gap(self, iterate: IterateT) -> float:
+        """About what the certificate would say, for less than a pass over K."""
+
+
+class LowRankPreconditioner(Preconditioner[IterateT]):
+    """It has a pivoted Cholesky factor of K for each column of scores, and grows them as needed."""
+
+    def __init__(self, memory: float, seed: int) -> None:
+        self._memory, self._seed = memory, seed
+        self._factors: list[PivotedCholesky] = []
+        self._built_for: tuple[object, Precision] | None = None  # a problem and a precision
+        self._uses = 0
+        self._effort = 1.0  # rises when the estimates of the rank needed prove too hopeful
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+    def update(self, iterate: IterateT) -> None:
+        struggled, self._uses = self._uses > _STRUGGLE, 0
+        if struggled:
+            self._effort = min(_EFFORT_GROWTH * self._effort, _MOST_EFFORT)
+        wanted = iterate.problem, iterate.precision  # type: ignore[attr-defined]
+        if struggled or self._built_for != wanted or self._is_stale(iterate):
+            self._rebuild(iterate)
+            self._built_for = wanted
+
+    def __call__(self, gradient: Array) -> Array:
+        self._uses += 1
+        return self._solve(gradient)
+
+    @abstractmethod
+    def _is_stale(self, iterate: IterateT) -> bool: ...
+
+    @abstractmethod
+    def _rebuild(self, iterate: IterateT) -> None: ...
+
+    @abstractmethod
+    def _solve(self, gradient: Array) -> Array: ...
+
+    def _new_factors(self, points: Points, n_scores: int, size: Callable[[int], float]) -> None:
+        """Empty factors that fit the memory, given the bytes that all take at any rank."""
+        capacity = bisect(range(1, len(points) + 1), self._memory, key=size)
+        self._factors = [PivotedCholesky(points, max(1, capacity)) for _ in range(n_scores)]
+
+    def _grow(self, weights: Array, curvature: Curvature, n_entries: float) -> None:
+        """Add pivots for as long as they save more in passes than they cost in the Hessian.
+
+        Iterations rise with the weighted residual per pivot. The Hessian will be built from
+        `curvature`, and a pass costs as much as a product with `n_entries` of K.
+        """
+        active = np.count_nonzero(curvature.diagonal, axis=1)
+        pairs, count = float(active @ active), len(self._factors)
+        pairs += _PIVOTING_COST * (count - 1) * len(active)
+        per_column = _ENTRY_COST * curvature.weights.size
+        for factor, weight in zip(self._factors, weights.T.copy(), strict=True):
+            self._add_pivots(factor, weight, (per_column, pairs / 2, count**3 / 6), n_entries)
+
+    def _grow_shared(self, weights: Array, n_entries: float) -> None:
+        """The same for one factor that serves every class, with a block of the Hessian for each."""
+        costs = 2 * weights.size, _BLOCK_COST * weights.size, len(self._factors) / 6
+        self._add_pivots(self._factors[0], weights.mean(axis=1), costs, n_entries)
+
+    def _add_pivots(
+        self, factor: PivotedCholesky, weight: Array, costs: tuple[float, ...], n_entries: float
+    ) -> None:
+        """`costs` are in multiply-adds, for the rank, its square and its cube."""
+        pass_cost = n_entries * (_READ_COST + len(self._factors)) + _PASS_OVERHEAD
+        per_pivot = len(weight) * max(0, factor.points.cost - CHEAP_VALUE)
+        while True:
+            rank = max(factor.rank, _FIRST_RANK)
+            cost = per_pivot * rank + sum(each * rank**power for power, each in enumerate(costs, 1))
+            if self._effort * (weight @ factor.residual) / rank < cost / pass_cost:
+                return
+            added = min(_MOST_ADDED, max(_FEWEST_ADDED, rank // 3))
+            if not factor.add_random(weight, added, self._rng):
+                return
+
+    def _thinned(self, curvature: Curvature, points: Points, C: float) -> Curvature:
+        """Round a softmax's small Hessian weights at random, to zero or up, with no bias.
+
+        The Hessian costs the square of the classes that a row couples. A weight is small only if it
+        is so against the penalty, which is all that holds a score far from the other rows, and
+        against the curvature of both its classes, which is all that holds their intercepts.
+        """
+        curvatures = curvature.weights
+        if curvature.uncoupled or not curvatures.size:
+            return curvature
+        wanted = _ROWS_PER_PIVOT * np.array([max(_USUAL_RANK, f.rank) for f in self._factors])
+        by_class, top = np.einsum("ij->j", curvature.diagonal) / wanted, curvatures.argmax(axis=1)
+        quanta = np.minimum(by_class, by_class[top, np.newaxis])
+        np.minimum(quanta, _QUANTUM / (C * points.diagonal[:, np.newaxis] + TINY), out=quanta)
+        quanta[np.arange(len(top)), top] = 0
+        kept = self._rng.random(curvatures.shape) * quanta < curvatures
+        return Curvature(np.maximum(curvatures, quanta) * kept)

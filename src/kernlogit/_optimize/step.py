@@ -1,0 +1,98 @@
+"""One Newton step: conjugate directions on the quadratic model, then a line search."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from .._base.algebra import add_multiple
+from .._base.types import DOUBLE, Array
+from .problem import IterateT, Problem
+
+# Earlier directions that a new one is made conjugate to. Each keeps three vectors alive.
+WINDOW = 8
+# The float64 vectors that an exact fit keeps for each row and class.
+EXACT_VECTORS = 3 * WINDOW + 24
+_MAX_DIRECTIONS, _MAX_LENGTHS = 100, 20
+# The line search accepts a slope this small against the first.
+_FLAT = 0.1
+# It goes this far past where the slopes predict the minimum, so as to bracket it, but no more
+# than doubles the length. Within a bracket it stays this share away from the ends.
+_OVERSHOOT, _INSIDE = 1.2, 0.1
+# A predicted gain under this share of J is rounding error.
+_LEAST_GAIN = 1e-13
+# A change of J by this share of what low precision hides is not worth pursuing.
+BENEATH_NOISE = 0.05
+
+# As `Problem.hessian_times`.
+HessianProduct = Callable[[IterateT, Array], tuple[Array, Array]]
+
+
+def newton_direction(
+    hessp: HessianProduct[IterateT],
+    start: IterateT,
+    inverse: Callable[[Array], Array],
+    forcing: float,
+) -> tuple[Array, Array]:
+    """Minimise the quadratic model along conjugate directions. Returns the step and its image.
+
+    The approximate `inverse` need not be symmetric, so directions are made conjugate explicitly
+    (Notay 2000, "Flexible conjugate gradients"). Each lowers the model, so the step goes downhill
+    wherever the loop stops: at a direction that gains less than `forcing` times the total.
+    """
+    gradient = start.gradient.copy()
+    step, step_image = np.zeros_like(gradient), np.zeros_like(gradient)
+    earlier: deque[tuple[tuple[Array, ...], float]] = deque(maxlen=WINDOW)
+    total_gain = 0.0
+    for _ in range(_MAX_DIRECTIONS):
+        direction = np.ascontiguousarray(inverse(gradient))
+        image, change = hessp(start, direction)
+        for old, old_curvature in earlier:
+            overlap = np.vdot(image, old[2]) / old_curvature
+            for vector, old_vector in zip((direction, image, change), old, strict=True):
+                add_multiple(vector, -overlap, old_vector)
+        curvature, slope = float(np.vdot(image, change)), float(np.vdot(image, gradient))
+        if not 0 < curvature < math.inf:
+            break
+        length = -slope / curvature
+        for total, vector in (step, direction), (step_image, image), (gradient, change):
+            add_multiple(total, length, vector)
+        earlier.append(((direction, image, change), curvature))
+        gain = -slope * length / 2
+        total_gain += gain
+        if gain <= forcing * total_gain:
+            break
+    return step, step_image
+
+
+def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image: Array) -> IterateT:
+    """Find where the slope along the step has nearly vanished. J is convex along it."""
+    first_slope = float(np.vdot(image, start.gradient))
+    if not first_slope < 0:
+        return start
+    ceiling = start.value + start.value_noise + BENEATH_NOISE * start.gap_noise
+    low, low_slope, best = 0.0, first_slope, start
+    high = high_slope = math.inf
+    length = 1.0
+    for _ in range(_MAX_LENGTHS):
+        trial = problem.moved(start, length * step, length * image)
+        if trial.value < 0 and start.precision.dtype != DOUBLE:
+            return start  # rounding has made a singular K indefinite, and J falls without end
+        slope = float(np.vdot(image, trial.gradient))
+        if trial.value <= ceiling and abs(slope) <= -_FLAT * first_slope:
+            return trial
+        if trial.value <= ceiling and slope < 0:
+            low, low_slope, best = length, slope, trial
+        else:
+            high, high_slope = length, slope
+        if -first_slope * length < _LEAST_GAIN * start.value:
+            break
+        if high == math.inf:
+            length *= min(2.0, _OVERSHOOT * first_slope / min(first_slope - slope, first_slope / 2))
+        else:
+            share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
+            length = low + (high - low) * min(1 - _INSIDE, max(_INSIDE, share))
+    return best

@@ -1,0 +1,128 @@
+"""The one place that chooses how a problem is solved: its stages, and their preconditioners."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._base.types import TINY, Array
+from .._gram.operators import FULL, DenseGram, NystromGram, Precision
+from .dense import CholeskyPreconditioner
+from .exact import ExactIterate, ExactProblem
+from .landmark import LandmarkProblem
+from .newton import Goal, Stage
+from .nystrom import NystromPreconditioner
+from .preconditioner import Preconditioner
+from .problem import IterateT, Problem
+from .shard import OneShard
+from .step import EXACT_VECTORS
+from .subsampled import SubsampledPreconditioner
+
+# Up to this many scores, all of K is factored and Newton's steps are exact. They converge
+# quadratically, so the fit goes on to the cube of its tolerance, or to this.
+_SMALL, _FINEST_TOL = 256, 1e-20
+# A dense factor loses too many digits once C times the trace exceeds this.
+_MOST_DENSE_CONDITION = 1e8
+# From this many classes, with at most this many rows in each, they share one low-rank factor.
+_MANY_CLASSES, _FEW_ROWS = 30, 45
+# C times the trace at the first stage of the continuation, and the rise from stage to stage.
+_FIRST_STAGE, _RISE, _MAX_STAGES = 2000, 6, 12
+
+# The dual form of a landmark fit pays from this many unknowns, up to this many rows per landmark.
+_FEWEST_UNKNOWNS, _MOST_ROWS_PER_LANDMARK = 4000, 16
+# It needs landmarks that miss little: C times the mean weighted part of K(x, x) outside their span.
+_MOST_MISSED = 5.0
+# Its vectors may take this share of the preconditioner's memory.
+_MOST_MEMORY_SHARE = 0.4
+# It takes about ten iterations. After so many, the landmark fit goes on from where it is.
+MOST_DUAL_ITERATIONS = 16
+
+
+class Strategy:
+    """It keeps the preconditioner, so that other values of C and other folds reuse its factors."""
+
+    def __init__(self, memory: float, seed: int) -> None:
+        self._memory, self._seed = memory, seed
+        self._nystrom: NystromPreconditioner | None = None
+        self._subsampled = SubsampledPreconditioner(memory, seed)
+
+    def stages(
+        self, problem: Problem[IterateT], x0: Array, solved_C: float | None, tol: float, goal: Goal
+    ) -> list[Stage[IterateT]]:
+        """From `x0`, which is near the solution for `solved_C` if that is given."""
+
+        def stage(
+            name: str, own: Problem[IterateT], precision: Precision, goal: Goal
+        ) -> Stage[IterateT]:
+            return Stage(name, own, self._preconditioner(own), precision, goal, tol, aim)
+
+        aim = max(tol**3, _FINEST_TOL) if _is_small(problem) else tol
+        first, *_ = precisions = problem.precisions(x0)
+        return [
+            *(
+                stage(f"C={C:.3g}", replace(problem, C=C), first, Goal.APPROACH)
+                for C in _continuation(problem, solved_C)
+            ),
+            *(stage("few landmarks", problem, each, Goal.DESCEND) for each in precisions[:-1]),
+            stage("final", problem, precisions[-1], goal),
+        ]
+
+    def dual_start(self, problem: Problem[IterateT]) -> tuple[ExactProblem, Strategy] | None:
+        """For a landmark fit of many classes: the exact fit of the Nystrom kernel, if quicker.
+
+        The two have the same optimum. With a coefficient for each row, the preconditioner can give
+        each row its own curvature, and the fit takes under half the passes.
+        """
+        if not (isinstance(problem, LandmarkProblem) and isinstance(problem.shards, OneShard)):
+            return None
+        entries = EXACT_VECTORS * problem.n_scores + 4 * problem.basis.points.row_entries
+        row_bytes = 8 * entries * problem.n_rows
+        if not (
+            problem.n_scores > 1
+            and problem.size * problem.n_scores >= _FEWEST_UNKNOWNS
+            and problem.n_rows <= _MOST_ROWS_PER_LANDMARK * problem.size
+            and row_bytes <= _MOST_MEMORY_SHARE * self._memory
+            and problem.single_width == problem.size  # else the projection would cancel
+        ):
+            return None
+        single, loss = problem.precisions(problem.origin())[-1] != FULL, problem.shards.loss
+        gram = NystromGram(problem.shards.strips, problem.basis, single)
+        if problem.C * loss.weights.mean() * gram.mean_residual() > _MOST_MISSED:
+            return None
+        dual = ExactProblem.of(gram, loss, problem.C, problem.fit_intercept)
+        return dual, Strategy(self._memory - row_bytes, self._seed)
+
+    def _preconditioner(self, problem: Problem[IterateT]) -> Preconditioner[IterateT]:
+        exact = isinstance(problem, ExactProblem)
+        return self._for_exact(problem) if exact else self._subsampled  # type: ignore[arg-type, return-value]
+
+    def _for_exact(self, problem: ExactProblem) -> Preconditioner[ExactIterate]:
+        many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _FEW_ROWS)
+        form = _is_small(problem), many_and_small or problem.has_independent_columns
+        if self._nystrom is None or (self._nystrom.complete, self._nystrom.uncoupled) != form:
+            self._nystrom = NystromPreconditioner(self._memory, self._seed, *form)
+        well_conditioned = problem.C * problem.trace < _MOST_DENSE_CONDITION
+        if isinstance(problem.gram, DenseGram) and problem.n_scores == 1 and well_conditioned:
+            return CholeskyPreconditioner(problem.gram.matrix, self._nystrom)
+        return self._nystrom
+
+
+def _is_small(problem: Problem[IterateT]) -> bool:
+    return problem.n_rows * problem.n_scores <= _SMALL
+
+
+def _continuation(problem: Problem[IterateT], solved_C: float | None) -> list[float]:
+    """Smaller values of C to take a step on first.
+
+    From far away, a Newton step sets c to about -C times the residuals, and whatever the
+    preconditioner misses of K turns that into huge scores. So C rises by stages, as in
+    Marteau-Ferey, Bach and Rudi (2019), "Globally convergent Newton methods for ill-conditioned
+    generalized self-concordant losses".
+    """
+    first = max(_FIRST_STAGE / max(problem.trace, TINY**0.5), (solved_C or 0) * _RISE)
+    if _is_small(problem) or first > problem.C / 2:
+        return []
+    count = min(_MAX_STAGES, math.ceil(math.log(problem.C / first, _RISE)))
+    return np.geomspace(first, problem.C, count, False).tolist()

@@ -1,1 +1,0 @@
-"""Minimisers of a problem: the Newton method, and the bridge to SciPy's own methods."""

@@ -1,0 +1,81 @@
+"""Between a `Fit` and the public fields of a `Model`, which are what files and pickles hold."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._base import checks
+from .._base.types import Matrix
+from .._data.rows import DenseRows, Rows
+from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
+from .._fit.predictor import Expansion, Fit, Predictor
+from .._gram.bits import Packed, are_bits
+from .._kernels.base import Kernel
+from .._kernels.dot import Linear
+from .description import Plain
+
+FORMAT_VERSION = 3
+
+
+def require_known(version: object, what: str) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"{what} has format version {version}, but this kernlogit reads up to "
+            f"{FORMAT_VERSION}; upgrade kernlogit"
+        )
+
+
+def held_centers(predictor: Predictor) -> Matrix | Packed | None:
+    """A copy of the centers as users see them, except that bits are packed."""
+    centers = predictor.function.centers
+    if (
+        centers.formula.packs_bits
+        and isinstance(centers.rows, DenseRows)
+        and are_bits(centers.rows)
+    ):
+        return Packed.of(centers.rows)
+    return predictor.schema.published(centers.rows)
+
+
+def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
+    predictor, schema = fit.predictor, fit.predictor.schema
+    coef = schema.by_center(predictor.function.centers.rows, predictor.function.coef)
+    intercept = predictor.function.intercept
+    flat = len(predictor.classes) == 2 and not predictor.multilabel
+    return {
+        "kernel": PRECOMPUTED if schema.gives_kernel else predictor.kernel,
+        "C": fit.C,
+        "classes": predictor.classes,
+        "centers": centers,
+        "coef": coef[:, 0].copy() if flat else coef,
+        "intercept": float(intercept[0]) if flat else intercept,
+        "fit_intercept": fit.fit_intercept,
+        "feature_names": schema.names,
+        "objective": fit.objective,
+        "gap": fit.gap,
+        "converged": fit.result.success,
+        "exact": fit.exact,
+        "multilabel": predictor.multilabel,
+        "result": fit.result,
+    }
+
+
+def fit_from(fields: dict[str, Plain]) -> Fit:
+    schema, rows = read_centers(fields)
+    # Precomputed rows know their own dot products.
+    kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else Linear()
+    coef = checks.contiguous(fields["coef"].reshape(len(rows), -1))
+    function = Expansion(kernel._at(rows), coef, np.atleast_1d(fields["intercept"]))
+    predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
+    return Fit(predictor, *(fields[name] for name in Fit._fields[1:]))
+
+
+def read_centers(fields: dict[str, Plain]) -> tuple[Schema, Rows]:
+    kernel, held, names = fields["kernel"], fields["centers"], fields["feature_names"]
+    centers = held.unpacked() if isinstance(held, Packed) else held
+    schema: Schema
+    if centers is None:
+        schema = PrecomputedSchema(len(fields["coef"]), names)
+    else:
+        schema = kernel._formula().schema_for(centers) or Schema(centers.shape[1], names)
+    return schema, schema.restored(centers)

@@ -1,0 +1,215 @@
+"""The saved form of a model: one .npz file with no pickle inside. See docs/saving.md."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import OptimizeResult
+
+from .._base import checks, parallel
+from .._base.types import DOUBLE, Array
+from .._data import schema
+from .._gram import blocks
+from .._gram.bits import Packed
+from .._kernels.base import Kernel, require_kernel, table_of
+from . import description, legacy
+from .description import Plain
+from .fields import FORMAT_VERSION, read_centers, require_known
+
+# Centers among which a kernel that holds a function is sampled, and how well it must agree.
+_SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
+
+_NUMBERS = ("C", "objective", "gap")
+_FLAGS = ("fit_intercept", "converged", "exact", "multilabel")
+_RESULT_ARRAYS = ("x", "history")
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
+    *(AttributeError, LookupError, TypeError, ValueError),
+)
+
+
+def write(path: str | os.PathLike[str], fields: dict[str, Plain]) -> None:
+    arrays = _encode(fields)
+    target = Path(path).resolve()
+    # A folder, not a temporary file, so that the new file gets the usual permissions.
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".kernlogit-") as folder:
+        draft = Path(folder, "model.npz")
+        with draft.open("wb") as file:
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
+    result, centers, classes = fields["result"], fields["centers"], fields["classes"]
+    header = {name: fields[name] for name in (*_FLAGS, "feature_names")}
+    header["kernel"] = description.describe(fields["kernel"])
+    header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
+    arrays = {name: fields[name] for name in (*_NUMBERS, "coef", "intercept")}
+    arrays |= {f"result_{name}": result[name] for name in _RESULT_ARRAYS}
+    if classes.dtype.hasobject:
+        header["classes"] = list(map(_encode_label, classes.tolist()))
+    else:
+        arrays["classes"] = classes
+    if table := table_of(fields["kernel"]):
+        arrays["centers"] = table.restored(centers).values
+    elif isinstance(centers, Packed):
+        arrays |= {"centers_bits": centers.octets, "centers_width": centers.n_columns}
+    elif centers is not None and centers.ndim == 1:
+        header["centers"] = _texts(centers)
+    elif sparse.issparse(centers):
+        arrays |= {
+            f"centers_{n}": getattr(centers, n) for n in ("data", "indices", "indptr", "shape")
+        }
+    elif centers is not None:
+        arrays["centers"] = centers
+    if description.holds_function(fields["kernel"]):
+        arrays["kernel_sample"] = _kernel_sample(fields["kernel"], fields)
+    return {"format_version": FORMAT_VERSION, "header": json.dumps(header), **arrays}
+
+
+def _texts(centers: Array) -> list[str]:
+    if odd := [type(center).__name__ for center in centers if not isinstance(center, str)]:
+        raise TypeError(f"rows of type {odd[0]} cannot be saved without pickle; pickle the model")
+    return list(centers)
+
+
+def _encode_label(label: Plain) -> Plain:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, enum.Enum) and label == label.value:
+        label = label.value
+    if type(label) is datetime.date:
+        return {"date": label.isoformat()}
+    if type(label) is bytes:
+        return {"bytes": label.hex()}
+    if type(label) not in (str, int, float, bool):
+        raise TypeError(
+            f"a class label of type {type(label).__name__} cannot be saved without pickle; "
+            "fit with strings or numbers as labels, or pickle the model"
+        )
+    return label
+
+
+def _decode_label(label: Plain) -> Plain:
+    if not isinstance(label, dict):
+        return label
+    return (
+        bytes.fromhex(label["bytes"])
+        if "bytes" in label
+        else datetime.date.fromisoformat(label["date"])
+    )
+
+
+def _kernel_sample(kernel: Kernel, fields: dict[str, Plain]) -> Array:
+    """A few kernel values, by which `load` can tell that it was handed the same function."""
+    _, centers = read_centers(fields | {"kernel": kernel})
+    with parallel.limit(1):
+        return blocks.values(kernel._at(centers.spread(_SAMPLED_CENTERS)))
+
+
+def read(path: str | os.PathLike[str], kernel: Kernel | None) -> dict[str, Plain]:
+    """The fields of a model."""
+    damaged = f"{os.fspath(path)!r} is not a kernlogit model, or is damaged"
+    with open(path, "rb") as file:
+        try:
+            _require_intact(zipfile.ZipFile(file))
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
+            version = int(arrays["format_version"])
+        except (*_DAMAGE, OSError) as error:
+            raise ValueError(f"{damaged}: {error!r}") from error
+    require_known(version, repr(os.fspath(path)))
+    try:
+        fields = _decode(arrays)
+    except _DAMAGE as error:
+        raise ValueError(f"{damaged}: {error!r}") from error
+    if kernel is not None or description.holds_function(fields["kernel"]):
+        _require_same(kernel, fields, arrays.get("kernel_sample"))
+        fields["kernel"] = kernel
+    return fields
+
+
+def _require_intact(archive: zipfile.ZipFile) -> None:
+    """NumPy reads no further than an array's header says, and so may never reach its checksum."""
+    if any(entry.compress_type > zipfile.ZIP_DEFLATED for entry in archive.infolist()):
+        raise ValueError("it names an unknown compression")
+    if (name := archive.testzip()) is not None:
+        raise ValueError(f"the checksum of {name} is wrong")
+
+
+def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
+    header = legacy.model_fields(json.loads(arrays["header"].item()))
+    number: Plain = (lambda x: x.astype(DOUBLE)) if header["multilabel"] else float
+    fields: dict[str, Plain] = {name: number(arrays[name]) for name in _NUMBERS}
+    fields |= {name: bool(header[name]) for name in _FLAGS}
+    names = header["feature_names"]
+    if "classes" in header:
+        classes = np.array(list(map(_decode_label, header["classes"])), object)
+    else:
+        classes = arrays["classes"]
+    coef, intercept = arrays["coef"].astype(DOUBLE), arrays["intercept"].astype(DOUBLE)
+    checks.finite(coef, "coef")
+    checks.finite(intercept[~np.isneginf(intercept)], "intercept")
+    centers: Plain = None
+    if "centers_data" in arrays:
+        parts = tuple(arrays[f"centers_{name}"] for name in ("data", "indices", "indptr"))
+        centers = sparse.csr_array(parts, tuple(arrays["centers_shape"]))
+    elif "centers_bits" in arrays:
+        centers = Packed(arrays["centers_bits"], int(arrays["centers_width"]))
+        if centers.octets.shape[1] != (centers.n_columns + 7) // 8:
+            raise ValueError("its packed centers are not as wide as it says")
+    elif "centers" in header:
+        centers = np.array(_texts(header["centers"]), object)
+    elif header["kernel"] != schema.PRECOMPUTED:
+        centers = arrays["centers"]
+    if table := table_of(
+        kernel := description.rebuild(legacy.kernel_description(header["kernel"]))
+    ):
+        centers = table.published(table.checked(arrays["centers"]))
+    plain = centers.unpacked() if isinstance(centers, Packed) else centers
+    if plain is not None and not table:
+        kernel._read(plain, "centers")
+    per_class = () if len(classes) == 2 and not fields["multilabel"] else classes.shape
+    n_centers = len(coef) if plain is None else plain.shape[0]
+    if classes.ndim != 1 or coef.shape != (n_centers, *per_class) or intercept.shape != per_class:
+        raise ValueError("the shapes of its arrays do not agree")
+    result = header["result"] | {name: arrays[f"result_{name}"] for name in _RESULT_ARRAYS}
+    return fields | {
+        "kernel": kernel,
+        "classes": classes,
+        "centers": centers,
+        "coef": coef,
+        "intercept": intercept if per_class else float(intercept),
+        "feature_names": None if names is None else tuple(names),
+        "result": OptimizeResult(result),
+    }
+
+
+def _require_same(kernel: Kernel | None, fields: dict[str, Plain], sample: Array | None) -> None:
+    described = description.describe(fields["kernel"])
+    if kernel is None:
+        raise ValueError(
+            "this model's kernel holds a Python function, which a file cannot; "
+            f"pass the same kernel as load(path, kernel=...). It was {described}"
+        )
+    if description.describe(require_kernel(kernel)) != described:
+        raise ValueError(f"kernel differs from the saved one, which was {described}")
+    if description.holds_function(kernel):
+        if sample is None:
+            raise ValueError("the file is damaged: it lacks its sample of the kernel's values")
+        error = np.abs(_kernel_sample(kernel, fields) - sample).max()
+        if not error <= _SAME_VALUES * np.abs(sample).max():
+            raise ValueError("kernel's function gives other values than the saved model's did")

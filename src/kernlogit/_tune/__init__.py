@@ -1,0 +1,1 @@
+"""The search over C and the kernel's width."""

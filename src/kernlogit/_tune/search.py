@@ -1,0 +1,127 @@
+"""The search: over the width of each kernel, and within it over C."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.line_minimum import WORTHWHILE, minimise
+from .._base.types import Array
+from .._data.dataset import Dataset
+from .._fit.held_out import Score, Scorer, is_costly
+from .._kernels.base import Kernel
+
+# Powers of two times the given length scales, and powers of ten of C times the mean w K(x, x).
+WIDTHS = -6.0, 6.0
+_STRENGTHS = -3.0, 6.0
+_FIRST_STRENGTH, _STRENGTH_STEP = 1.0, 0.6
+# Where trials are costly, one must promise to gain this much over all the rows together.
+_LEAST_NATS = 1.0
+# K(x, x) is an outlier at this many times its upper quartile.
+_OUTLYING = 100
+
+
+class Trial(NamedTuple):
+    candidate: int
+    kernel: Kernel
+    width: float
+    C: float
+    log_loss: float
+    method: str
+    edges: list[str]  # what about it lies at the edge of the search's range
+    label: int = 0
+
+
+class Search:
+    def __init__(
+        self,
+        data: Dataset,
+        n_distinct: int,
+        kernels: list[Kernel],
+        show: Callable[[str], None],
+        widens: bool,
+    ) -> None:
+        self._kernels = kernels
+        self._show, self._widens = show, widens
+        self.trials: list[Trial] = []
+        self._best: tuple[Trial, Score] | None = None
+        self._tie = max(WORTHWHILE, 1 / len(data))  # a gain under one row's loss is no evidence
+        self._enough = _LEAST_NATS / len(data) * is_costly(data)
+        # Counting distinct rows makes a weight of 2 search the same values as the row twice.
+        traces = (
+            data.weights @ _without_outliers(kernel._at(data.rows).diagonal) for kernel in kernels
+        )
+        self._units = [n_distinct / float(trace or data.weights.sum()) for trace in traces]
+
+    def run(self, scorer_of: Callable[[Kernel], Scorer]) -> tuple[Trial, Score]:
+        """Search every kernel with one way of scoring, and return the best of those trials."""
+        self._best = None
+        for index, kernel in enumerate(self._kernels):
+            strengths: dict[float, float] = {}
+            best_at = cache(partial(self._best_at_width, scorer_of, index, strengths))
+            best_at(0.0)
+            if self._widens and kernel._widened(2) != kernel:
+                # Wanting a weak penalty is a sign that the kernel is too smooth.
+                step = -1 if strengths[0] > _FIRST_STRENGTH else 1
+                minimise(best_at, 0.0, step, *WIDTHS, enough=self._enough)
+        if self._best is None:
+            raise ValueError("no trial converged: check the scaling of the features")
+        return self._best
+
+    def _rank(self, trial: Trial) -> float:
+        # Losses are flat along ridges that run out to the edge, so a tie goes to the inside.
+        return trial.log_loss * (1 + self._tie * bool(trial.edges))
+
+    def _best_at_width(
+        self,
+        scorer_of: Callable[[Kernel], Scorer],
+        index: int,
+        strengths: dict[float, float],
+        width: float,
+    ) -> float:
+        """The least loss over C. `strengths` holds the best found at the other widths."""
+        kernel = self._kernels[index]._widened(2**width)
+        scorer = scorer_of(kernel)
+
+        def loss_at(strength: float) -> float:
+            C = 10**strength * self._units[index]
+            score = scorer(C, self._best[1] if self._best else None)
+            edges = [f"C={C:.3g}"] * (strength in _STRENGTHS)
+            edges += [f"{2**width:g} times the starting width"] * (width in WIDTHS)
+            method = "some folds" if score.dropped else scorer.method
+            trial = Trial(index, kernel, 2**width, C, score.log_loss, method, edges)
+            self.trials.append(trial)
+            to_beat = self._rank(self._best[0]) if self._best else math.inf
+            if self._rank(trial) < to_beat and not score.dropped:
+                self._best = trial, score
+            self._show(f"width x{2**width:.3g}, C={C:.3g}, log-loss {score.log_loss:.4f}")
+            return score.log_loss
+
+        start = _FIRST_STRENGTH
+        if strengths and min(strengths) < width < max(strengths):
+            known = sorted(strengths)
+            start = float(np.interp(width, known, [strengths[other] for other in known]))
+        elif strengths:
+            # A wider kernel is smoother, and needs a weaker penalty to follow the same data.
+            nearest = min(strengths, key=lambda other: abs(other - width))
+            start = strengths[nearest] + (width - nearest)
+        rival = min(
+            (t.log_loss for t in self.trials if (t.candidate, t.method) == (index, scorer.method)),
+            default=math.inf,
+        )
+        strengths[width], loss = minimise(
+            loss_at, start, _STRENGTH_STEP, *_STRENGTHS, rival, self._enough
+        )
+        return loss
+
+
+def _without_outliers(diagonal: Array) -> Array:
+    """K(x, x), with each outlier replaced by the upper quartile. Else it alone would set C."""
+    if not (diagonal > 0).any():
+        return diagonal
+    usual = np.quantile(diagonal[diagonal > 0], 0.75, method="lower")
+    return np.where(diagonal / _OUTLYING <= usual, diagonal, usual)

@@ -1,1 +1,0 @@
-"""Choosing C and the kernel by held-out log-loss."""

@@ -1,0 +1,125 @@
+"""The solver's stages, and a budget of passes for each way of solving. Nothing is timed."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+
+import kernlogit as kl
+from kernlogit._gram import operators
+from kernlogit._optimize.step import line_search, newton_direction
+
+from .data import blobs
+
+
+def clusters(n_rows, n_classes, n_features, spread=1.5):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows)
+    means = spread * rng.normal(size=(n_classes, n_features))
+    return means[y] + rng.normal(size=(n_rows, n_features)), y
+
+
+def quadrants(n_rows, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, X[:, 0] * X[:, 1] > 0.02 * rng.logistic(size=n_rows)
+
+
+# The budgets are about half as much again as the passes taken, since rounding moves those.
+@pytest.mark.parametrize(
+    ("data", "C", "n_landmarks", "stage", "budget"),
+    [
+        (blobs(200), 100, None, "final", 12),
+        (blobs(80, 3), 1e6, None, "final", 75),
+        (blobs(800, 2, 30), 30, None, "C=", 23),
+        (quadrants(1000, 8), 1e4, None, "C=", 44),
+        (clusters(800, 10, 6), 100, None, "C=", 45),
+        (clusters(400, 60, 8), 10, None, "final", 24),
+        (quadrants(6000, 8), 100, 400, "few landmarks", 57),
+        (blobs(2000, 2, 2), 1e4, 300, "C=", 170),
+        (blobs(2000, 2, 4), 1e5, 400, "C=", 160),
+        (clusters(1500, 14, 6), 30, 500, "dual form", 64),
+    ],
+)
+def test_each_way_keeps_its_budget_of_passes(data, C, n_landmarks, stage, budget):
+    X, y = data
+    model = kl.fit(X, y, kernel=kl.RBF(1 / X.shape[1]), C=C, n_landmarks=n_landmarks)
+    assert model.converged
+    assert any(name.startswith(stage) for name in model.result.stages)
+    assert model.result.passes <= budget
+
+
+def test_newton_evaluates_the_objective_that_minimize_hands_it():
+    values, products = [], []
+
+    def minimize(fun, x0, *, hessp, **settings):
+        def counted(*given, **options):
+            values.append(iterate := fun(*given, **options))
+            return iterate
+
+        times = mock.Mock(wraps=hessp)
+        products.append(times)
+        return optimize.minimize(counted, x0, hessp=times, **settings)
+
+    X, y = blobs(100)
+    with mock.patch("kernlogit._optimize.solve.minimize", minimize):
+        model = kl.fit(X, y, fit_intercept=False)
+    assert values[0].value == pytest.approx(100 * np.log(2))
+    assert sum(times.call_count for times in products) >= model.result.nit
+
+
+def test_float32_is_given_up_where_it_stalls():
+    def timid(problem, start, step, image):
+        if start.precision.dtype == np.float64:
+            return line_search(problem, start, step, image)
+        return problem.moved(start, step / 500, image / 500)
+
+    with mock.patch("kernlogit._optimize.newton.line_search", timid):
+        model = kl.fit(*blobs(800), C=1, max_iter=30)
+    assert model.converged
+    assert model.result.nit > 6
+
+
+def test_directions_stay_conjugate_under_an_unsymmetric_preconditioner():
+    rng = np.random.default_rng(0)
+    hessian, inverse = np.diag(np.geomspace(1, 1e3, 8)), np.eye(8) + rng.normal(size=(8, 8)) / 4
+    start, counted = mock.Mock(gradient=rng.normal(size=8)), mock.Mock(wraps=inverse.dot)
+    step, _ = newton_direction(lambda _, d: (d.copy(), hessian @ d), start, counted, 1e-12)
+    assert np.abs(hessian @ step + start.gradient).max() < 1e-6
+    assert counted.call_count <= 9
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 20])
+def test_a_small_fit_goes_on_to_many_more_digits(n_landmarks):
+    model = kl.fit(*blobs(100), n_landmarks=n_landmarks)
+    assert model.gap < 1e-11 * model.objective
+
+
+def test_a_warm_start_reuses_the_scores_that_were_checked():
+    X, y = blobs(800)
+    assert kl.fit(X, y, init=kl.fit(X, y)).result.passes == 2  # K c, and K g for the certificate
+
+
+def test_a_sparse_linear_term_is_summed_with_a_tiled_kernel():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 300)) * (rng.random((700, 300)) < 0.02)
+    kernel, rows = 2 * (kl.Linear() + kl.RBF(0.1) * kl.Linear()) + kl.RBF(), sparse.csr_array(X)
+    gram, V = operators.gram_operator(kernel._at(kernel._read(rows)[1]), 1e9), X[:, :3].copy()
+    assert isinstance(gram, operators.SumGram)
+    assert_allclose(gram.product(V, operators.FULL, operators.FULL), kernel(X) @ V, atol=1e-9)
+    summed, whole = (kl.fit(A, X.sum(axis=1) > 0, kernel=kernel) for A in (rows, X))
+    assert_allclose(summed.predict_proba(rows), whole.predict_proba(X), atol=1e-3)
+
+
+def test_a_costly_search_takes_shortcuts_and_loses_nothing():
+    (X, y), found = clusters(1400, 6, 6, 1.2), []
+    for costly in 0, np.inf:
+        with mock.patch("kernlogit._fit.held_out._COSTLY_SCORES", costly):
+            tuning = kl.tune(X[:420], y[:420])
+        loss = -tuning.model.predict_log_proba(X[420:])[np.arange(980), y[420:]].mean()
+        found.append((loss, set(tuning.trials.method)))
+    (quick, methods), (slow, usual) = found
+    assert (methods, usual) == ({"folds", "some folds"}, {"folds"})
+    assert quick < 1.02 * slow
