@@ -16,7 +16,7 @@ need_python() {
     micromamba create -q -y -p "$1" -c conda-forge --platform "$3" python=3.13
     "$host_python" -m pip install -q --no-compile --target "$2" --python-version 3.13 \
         --only-binary :all: $(printf -- '--platform %s ' "${@:4}") \
-        numpy scipy threadpoolctl joblib psutil tqdm narwhals scikit-learn pandas tzdata \
+        numpy scipy threadpoolctl joblib psutil tqdm narwhals python-dateutil scikit-learn pandas tzdata \
         pytest pytest-timeout hypothesis mpmath colorama
     touch "$1/ready"
 }

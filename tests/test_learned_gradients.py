@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from kernlogit._base import algebra
 from kernlogit._base.types import DOUBLE, SINGLE
-from kernlogit._data.table import read_table
+from kernlogit._data.inference import read_table
 from kernlogit._gram import blocks
 from kernlogit._kernels.table import _LearnedKernel
 from kernlogit._learn import criterion
@@ -24,7 +24,7 @@ COLUMN_SETS = [list(X), ["colour"], ["income"], ["noise", "member", "income"]]
 
 def random_part(initial, columns):
     rng, rows = np.random.default_rng(0), read_table(X[columns], None)
-    encoding = Encoding.of(rows.table, rows.dense(), np.ones(len(rows)))
+    encoding = Encoding.of(rows.table, rows.dense(), np.ones(len(rows)), {})
     parameterisation = Parameterisation(initial, encoding)
     parameters = Parameters(*(0.3 * rng.normal(size=p.shape) for p in parameterisation.start()))
     return parameterisation, parameters, encoding.locate(rows.dense())

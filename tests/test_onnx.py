@@ -116,11 +116,9 @@ def test_a_learned_table():
         check(each, new, table_feeds(new))
 
 
-def test_a_table_with_no_names_or_nothing_in_it():
+def test_a_table_with_no_names():
     X, y = blobs(60)
     check(kl.learn(X, y), X, {f"x{place}": X[:, [place]] for place in range(3)})
-    empty = pd.DataFrame({"a": ["same"] * 60})
-    check(kl.learn(empty, y), empty, table_feeds(empty))
 
 
 def test_no_tensor_has_rows_by_centers_by_features():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
-from kernlogit._data.table import read_table
+from kernlogit._data.inference import read_table
 
 from .frames import pl
 
@@ -24,7 +24,8 @@ Y = (X.age > 0).to_numpy()
 
 
 def codes(trained, served):
-    return read_table({"c": trained}).table.read({"c": served}).values[:, 0].tolist()
+    """With -2 for every new level."""
+    return read_table({"c": trained}).table.read({"c": served}).values[:, 0].clip(-2).tolist()
 
 
 TOWNS = ["São Paulo", "Köln", "McAllen"]

@@ -12,7 +12,7 @@ from ._fit import pipeline
 from ._fit.distributed.data import Chunks
 from ._fit.kernel_argument import is_precomputed
 from ._fit.options import Options
-from ._kernels.base import table_of
+from ._kernels.base import Kernel, table_of
 from ._optimize.monitor import Callback
 from ._optimize.solve import Solver
 
@@ -85,6 +85,16 @@ def fit(
         raise ValueError("a Dask fit needs n_landmarks or landmarks")
     if is_precomputed(kernel):
         raise ValueError("a Dask fit needs a kernel object, name or function, not a precomputed K")
+    if (
+        isinstance(kernel, Kernel)
+        and (linear := kernel._formula().linear)
+        and (table := table_of(kernel))
+    ):
+        name = list(table.kinds)[linear.blocks[0].columns[0]]
+        raise ValueError(
+            f"a Dask fit cannot take column {name!r}, which holds text or many levels; use kl.fit, "
+            f'or learn the kernel with kinds={{{name!r}: "ignore"}}'
+        )
     n_threads = checks.whole(n_threads, "n_threads")
     data = Chunks.of(X, y, sample_weight, classes, table_of(kernel), n_threads)
     data = data if class_weight is None else data.with_class_weight(class_weight)

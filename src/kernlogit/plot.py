@@ -29,6 +29,7 @@ __all__ = ["convergence", "decision_regions", "effects", "importances", "search"
 
 _MARKERS = "os^DvP<X>"
 _MOST_BARS, _MOST_PANELS, _PANELS_ACROSS, _LONGEST_LABEL = 25, 9, 3, 28
+_DRAWN_KINDS = "number", "date", "category"
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -346,8 +347,13 @@ def effects(
         X = source[:-1].transform(X) if len(source.steps) > 1 else X  # type: ignore[index]
         source = source.steps[-1][1]
     model = _model_of(source)
+    kinds = list(model.kinds.values())
     if columns is None:
-        chosen = [column for column in _ranked(model) if _shares(model)[column]][:_MOST_PANELS]
+        chosen = [
+            column
+            for column in _ranked(model)
+            if _shares(model)[column] and kinds[column] in _DRAWN_KINDS
+        ][:_MOST_PANELS]
     else:
         chosen = schema.places(
             columns, model.feature_names, model._fit.predictor.schema.n_columns, "columns"

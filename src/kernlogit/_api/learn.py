@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._base.types import DEFAULT_MEMORY, Data, Seed
 from .._data.splits import Validation
 from .._fit.options import Options
+from .._kernels.base import Kernel
 from .._learn import learning
 from .fit import ClassWeight
 from .model import Model, model_of
@@ -19,7 +20,7 @@ def learn(
     X: Data,
     y: Data,
     *,
-    kinds: Mapping[str | int, str] | None = None,
+    kinds: Mapping[str | int, str | Kernel] | None = None,
     categorical: Iterable[str | int] | str | int | None = None,
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,

@@ -87,6 +87,9 @@ class Model(PickledByPublicName, _Cache):
     result : OptimizeResult
         SciPy's ``x``, ``fun``, ``success``, ``status``, ``message`` and ``nit``; and ``solver``,
         ``stages``, ``passes`` and ``history``: the objective and the gap after each iteration.
+    sparse_part : dict or None
+        For a table with text or many levels: the ``ids`` and ``coef`` of each word and level. It
+        adds to the scores, in place of the kernel's own term for them. The centers keep no text.
 
     Examples
     --------
@@ -109,6 +112,7 @@ class Model(PickledByPublicName, _Cache):
     exact: bool
     multilabel: bool = False
     result: OptimizeResult
+    sparse_part: dict[str, object] | None = None
 
     def decision_function(self, X: Data, *, n_threads: int | None = None) -> Array:
         """The log-odds of ``classes[1]`` for two classes; for more, a score for each class."""
@@ -128,6 +132,21 @@ class Model(PickledByPublicName, _Cache):
         if self.multilabel:
             return self._map(X, lambda scores: (scores > 0).astype(int), n_threads)
         return self._map(X, lambda s: self.classes[probabilities(s).argmax(axis=1)], n_threads)
+
+    @property
+    def kinds(self) -> dict[str | int, str]:
+        """How each column was read, by its name or else its position.
+
+        A kind is ``"number"``, ``"date"``, ``"category"``, ``"text"``, ``"vector"``,
+        ``"sequence"`` or ``"ignore"``.
+
+        Examples
+        --------
+        >>> X = {"paid": ["$1,200.50", "$80"] * 9, "plan": ["a", "b", "c"] * 6}
+        >>> kl.learn(X, [0, 1] * 9).kinds
+        {'paid': 'number', 'plan': 'category'}
+        """
+        return self._fit.predictor.schema.kinds
 
     @property
     def importances(self) -> dict[str | int, float]:

@@ -21,7 +21,8 @@ from .._storage.description import Plain
 class Posterior(PickledByPublicName):
     """The Laplace approximation around a fit, from `Model.posterior`.
 
-    It takes at most 12,000 centers, times the classes if there are more than two.
+    It takes at most 12,000 centers, times the classes if there are more than two. With a
+    sparse part, every training row counts as a center.
 
     References
     ----------
@@ -50,7 +51,11 @@ class Posterior(PickledByPublicName):
         return {
             "format_version": fields.FORMAT_VERSION,
             "model": model | {"result": dict(fit.result)},
-            "centers": np.asarray(rows.index) if schema.gives_kernel else rows.values,
+            "centers": np.asarray(rows.index)
+            if schema.gives_kernel
+            else schema.published(rows)
+            if rows.is_table
+            else rows.values,
             "factors": {"lower": lower, "root": root, "ones": ones},
         }
 
@@ -59,8 +64,13 @@ class Posterior(PickledByPublicName):
         fields.require_known(state["format_version"], "the pickled posterior")
         fit = fields.fit_from(state["model"] | {"result": OptimizeResult(state["model"]["result"])})
         own, kept = fit.predictor.function.centers, state["centers"]
-        rows = own.rows[kept] if fit.predictor.schema.gives_kernel else own.rows.holding(kept)
-        self._laplace = Laplace(fit, own.like(rows), **state["factors"])
+        if fit.predictor.schema.gives_kernel:
+            rows = own.rows[kept]
+        elif own.rows.is_table and kept.dtype.hasobject:
+            rows = fit.predictor.schema.restored(kept)
+        else:
+            rows = own.rows.holding(kept)
+        self._laplace = Laplace(fit, fit.predictor.kernel._at(rows), **state["factors"])
 
     def score_variance(
         self, X: Data, *, diagonal: ArrayLike | None = None, n_threads: int | None = None

@@ -37,7 +37,7 @@ def better_rows(
     if len(drawn) <= count:
         return data.rows[drawn]
     gradients = blocks.product(rows[drawn], rows, loss.residuals)
-    gradients += (scores[drawn] - current.intercept) / C
+    gradients += (scores[drawn] - current.offsets(data.rows[drawn]) - current.intercept) / C
     both = centers.like(centers.rows.joined([data.rows[drawn]]))
     hessian = pooled_hessian(rows, both, loss.curvature, C)
     return data.rows[drawn[_greedy(hessian, gradients, count)]]

@@ -110,10 +110,11 @@ class Distillation:
         return max(0.0, float(excess / (loss.by_row(self.scores).sum() + TINY)))
 
     def constant(self) -> Expansion:
-        centers = self.full.predictor.kernel._at(self.data.rows[:0])
+        centers, *_, linear = self.full.predictor.solved
+        centers = centers.like(self.data.rows[:0])
         logs = np.log(self.data.totals[self.data.present])
         intercept = (np.diff(logs) if len(logs) == 2 else logs) * self.full.fit_intercept
-        return Expansion(centers, np.zeros((0, len(intercept))), intercept)
+        return Expansion(centers, np.zeros((0, len(intercept))), intercept, linear)
 
     def grown(self, current: Expansion, size: int) -> Expansion:
         """Doubling the centers each round."""

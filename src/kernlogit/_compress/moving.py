@@ -74,7 +74,10 @@ class Run:
         self._dtype = SINGLE if single_helps(centers, len(data) * len(centers), 0) else DOUBLE
         rows, loss = centers.like(data.rows), data.loss()
         spans = list(checks.row_blocks(len(data), 4 * len(centers.formula.terms) * len(centers)))
-        self._strips = [(rows[span].astype(self._dtype), loss[span]) for span in spans]
+        self._strips = [
+            (rows[span].astype(self._dtype), loss[span], start.offsets(data.rows[span]))
+            for span in spans
+        ]
         curvature = loss.at(start.scores(data.rows)).curvature
         first = int(not fit_intercept)
         hessian = pooled_hessian(rows, centers, curvature, C)[first:, first:].copy()
@@ -85,7 +88,7 @@ class Run:
             noise = np.sqrt(curvature.diagonal) * rng.standard_normal(curvature.weights.shape)
             partials = sum(
                 by_columns(strip, columns, (noise[span] @ start.coef.T).astype(self._dtype))
-                for span, (strip, _) in zip(spans, self._strips, strict=True)
+                for span, (strip, *_) in zip(spans, self._strips, strict=True)
             )
             by_place = self._coordinates.pull_back(self._coordinates.start, np.asarray(partials))
             squares += np.square(by_place) / _PROBES
@@ -111,22 +114,24 @@ class Run:
         return self._coordinates.start + self._scales * moves
 
     def at(self, steps: Array) -> Expansion:
-        centers, coef, intercept = self._start
+        centers, coef, intercept, _ = self._start
         linear = steps[: self._n_linear].reshape(len(self._lower), -1)
         linear = algebra.solve(self._lower, linear, transposed=True)
         rows = centers.rows.holding(self._coordinates.values(self._places(steps)))
         intercept = intercept + linear[0] * self._fit_intercept
-        return Expansion(centers.like(rows), coef + linear[-len(coef) :], intercept)
+        return Expansion(
+            centers.like(rows), coef + linear[-len(coef) :], intercept, self._start.linear
+        )
 
     def value_and_gradient(self, steps: Array) -> tuple[float, Array]:
-        centers, coef, intercept = self.at(steps)
+        centers, coef, intercept, _ = self.at(steps)
         by_coef = blocks.values(centers) @ coef / self._C
         value, by_intercept = float(np.vdot(coef, by_coef)) / 2, np.zeros_like(intercept)
         by_value = by_columns(centers, centers, coef @ coef.T / self._C)
         centers, coef = centers.astype(self._dtype), coef.astype(self._dtype)
-        for rows, loss in self._strips:
+        for rows, loss, offsets in self._strips:
             K = blocks.values(rows, centers)
-            found = loss.at((K @ coef).astype(DOUBLE) + intercept)
+            found = loss.at((K @ coef).astype(DOUBLE) + offsets + intercept)
             residuals = found.residuals.astype(self._dtype)
             value += found.total
             by_coef += K.T @ residuals

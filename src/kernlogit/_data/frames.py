@@ -5,7 +5,10 @@ Narwhals reads the data frames. This module adds dicts of columns, lists of name
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -19,26 +22,49 @@ if TYPE_CHECKING:
     from narwhals.typing import IntoSeries
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     """One column's cells, and what its container says of them."""
 
-    values: Array
+    values: Array  # (rows,), or (rows, width) for vectors
     categorical: bool = False
-    zoned: bool = False  # times that had a time zone, and are now in UTC
+    order: Sequence[object] | None = None  # the levels of an ordered categorical
+    local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
 
+    @cached_property
     def distinct(self) -> tuple[Sequence[object], Array]:
         """The different cells, and each row's position among them."""
-        if self.values.dtype.kind not in "OT":
+        if self.values.dtype.kind not in "OT" and self.values.ndim == 1:
             found, places = np.unique(self.values, return_inverse=True)
             return list(found) if found.dtype.kind in "mM" else found.tolist(), places
         cells = self.values.tolist()
-        if odd := [kind for kind in set(map(type, cells)) if not issubclass(kind, Hashable)]:
+        kinds = set(map(type, cells))
+        if odd := [kind for kind in kinds if not issubclass(kind, Hashable)]:
             raise TypeError(
                 f"holds a {odd[0].__name__}, but a cell of this argument must be a string, "
                 "a number, a date or missing"
             )
-        index = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-        return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+        # Equal instants with different offsets have different local hours.
+        has_times = any(issubclass(kind, datetime.datetime) for kind in kinds)
+        keys = (
+            [(cell, getattr(cell, "tzinfo", None) and str(cell)) for cell in cells]
+            if has_times
+            else cells
+        )
+        first = dict(zip(keys, cells, strict=True))
+        index = {key: place for place, key in enumerate(first)}
+        return list(first.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
+
+    @cached_property
+    def filled(self) -> tuple[list[object], Array]:
+        """The different cells that do not stand for a missing value, and the rows of each."""
+        found, places = self.distinct
+        kept = [place for place, cell in enumerate(found) if not spelling.means_missing(cell)]
+        return [found[place] for place in kept], np.bincount(places, minlength=len(found))[kept]
+
+    @cached_property
+    def first_filled(self) -> object:
+        return next((cell for cell in self.values if not spelling.is_blank(cell)), None)
 
 
 class Frame(NamedTuple):
@@ -49,6 +75,9 @@ class Frame(NamedTuple):
     sources: Sequence[Array | Series[IntoSeries]]
     # Whether the rows were dicts, which may leave out the cells that they lack.
     from_dicts: bool = False
+
+    def only(self, rows: Array) -> Frame:
+        return self._replace(n_rows=len(rows), sources=[source[rows] for source in self.sources])
 
     def column(self, position: int) -> Column:
         source = self.sources[position]
@@ -75,7 +104,7 @@ def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -
             raise TypeError(f"{name} is a lazy frame; collect its rows first")
         if isinstance(frame, nw.DataFrame):
             return Frame(len(frame), _unique_names(frame.columns, name), list(frame.iter_columns()))
-    array = np.array(X, object) if isinstance(X, (list, tuple)) else np.asanyarray(X)
+    array = _of_rows(X) if isinstance(X, (list, tuple)) else np.asanyarray(X)
     if array.dtype.names:
         return _from_columns({field: array[field] for field in array.dtype.names}, name)
     if array.ndim != 2:
@@ -84,6 +113,14 @@ def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -
             "put one row, or each cell of one column, in a list"
         )
     return Frame(len(array), None, list(array.A.T if isinstance(array, np.matrix) else array.T))
+
+
+def _of_rows(rows: Sequence[object]) -> Array:
+    """NumPy would take a cell that holds a vector for another dimension."""
+    listed = rows and all(isinstance(row, (list, tuple)) for row in rows)
+    if listed and any(map(spelling.is_array, rows[0])) and len({*map(len, rows)}) == 1:  # type: ignore[call-overload, arg-type]
+        return np.array([np.fromiter(row, object) for row in rows])  # type: ignore[call-overload]
+    return np.array(rows, object)
 
 
 def read_one_row(X: object, name: str) -> Frame | None:
@@ -236,7 +273,7 @@ def _cells_of(row: object) -> Sequence[object]:
 def _from_columns(columns: Mapping[object, object] | Mapping[str, Array], name: str) -> Frame:
     names, sources = _unique_names(list(columns), name), list(map(_source, columns.values()))
     for label, source in zip(names, sources, strict=True):
-        if len(source.shape) != 1 or len(source) != len(sources[0]):
+        if len(source.shape) not in (1, 2) or len(source) != len(sources[0]):
             raise ValueError(
                 f"column {label!r} of {name} must be a flat list as long as the others; "
                 "for one row, put its dict in a list"
@@ -266,9 +303,16 @@ def _from_series(series: Series[IntoSeries]) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return Column(naive.to_numpy(), zoned=True)
+        utc, local = (
+            each.dt.replace_time_zone(None) for each in (series.dt.convert_time_zone("UTC"), series)
+        )
+        return Column(utc.to_numpy(), local=local.to_numpy())
     categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
+    # A polars Enum is ordered whether or not its user meant that.
+    if categorical and not series.implementation.is_polars() and nw.is_ordered_categorical(series):
+        native = series.to_native()
+        order = native.cat.categories if hasattr(native, "cat") else series.cat.get_categories()
+        return Column(np.fromiter(series.to_list(), object), True, list(order))
     # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
     wide = isinstance(dtype, (nw.Int128, nw.UInt128))
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):

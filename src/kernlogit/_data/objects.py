@@ -62,6 +62,10 @@ class ObjectSchema(Schema):
 
 @dataclass(frozen=True)
 class SequenceSchema(ObjectSchema):
+    @property
+    def kinds(self) -> dict[str | int, str]:
+        return {0: "sequence"}
+
     def read(self, X: object, name: str = "X", *, allow_empty: bool = False) -> Rows:
         # Biopython's Seq and SeqRecord would pass for lists of letters.
         if hasattr(type(X), "__bytes__") and not hasattr(X, "shape"):

@@ -24,6 +24,7 @@ class Rows:
     # The most rows and columns in a block of kernel values, if it is made outside the tiles.
     block_limit: ClassVar[int | None] = 2048
     is_dense: ClassVar[bool] = False
+    is_table: ClassVar[bool] = False  # whose columns may give features that are not dense
 
     def __init__(self, source: Matrix, names: tuple[str, ...] | None = None) -> None:
         self.source = source

@@ -38,6 +38,10 @@ class Schema:
         rows.names = self.names or rows.names
         return rows
 
+    @property
+    def kinds(self) -> dict[str | int, str]:
+        return dict.fromkeys(self.names or range(self.n_columns), "number")
+
     def read_training(self, X: object) -> Rows:
         """The rows that a model was fitted on."""
         return self.read(X, "X_train")

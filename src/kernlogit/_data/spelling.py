@@ -7,6 +7,7 @@ import math
 import numbers
 import re
 import unicodedata
+from collections.abc import Mapping, Set
 from decimal import Decimal
 
 import numpy as np
@@ -29,8 +30,16 @@ def is_missing(cell: object) -> bool:
     return cell is None or not (equal is True or equal is np.True_)
 
 
+def is_array(cell: object) -> bool:
+    """Such as a list, an array or RDKit's bit vector. Biopython's sequences are text."""
+    is_text = isinstance(cell, (str, bytes)) or hasattr(cell, "translate")
+    return not is_text and hasattr(cell, "__len__") and not isinstance(cell, (Mapping, Set))
+
+
 def is_blank(cell: object) -> bool:
-    return not cell.strip() if isinstance(cell, (str, bytes)) else is_missing(cell)
+    if isinstance(cell, (str, bytes)):
+        return not cell.strip()
+    return not is_array(cell) and is_missing(cell)
 
 
 def means_missing(cell: object) -> bool:
@@ -54,7 +63,7 @@ def number(cell: object) -> float | None:
 
 
 def instant(cell: object) -> datetime.datetime | None:
-    """Of text, only ISO 8601 is read: 01/02/2024 has two meanings."""
+    """Of text, only ISO 8601 is read."""
     if isinstance(cell, np.datetime64):
         cell = cell.astype("M8[us]").item()
     if isinstance(cell, str) and _ISO_DATE.match(cell := cell.strip()):

@@ -2,51 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from .._base import checks
 from .._base.types import Array, Matrix
-from . import row_numbers
-from .column_types import UNSEEN, Category, ColumnType, Date, Ignored, Number, infer
-from .frames import Column, Frame, match_names, read_frame, read_one_row
+from .column_types import AmbiguousError, Category, ColumnType, Ignored, Number, Pool, Text, Vector
+from .column_types import Sequence as SequenceColumn
+from .column_types.categories import UNSEEN
+from .column_types.numbers import LARGEST
+from .frames import Column, Frame, has_names, match_names, read_frame, read_one_row
+from .objects import ObjectRows
 from .rows import DenseRows, Rows
-from .schema import Schema, places
+from .schema import Schema
+from .spelling import is_array
 
 
 class TableRows(Rows):
-    """A float for each cell, as its column's type reads it."""
+    """A float for each cell, as its column's type reads it.
 
-    block_limit, is_dense = None, True
+    For a text, a sequence, a vector or a new level, that is its key in the column's pool.
+    """
 
-    def __init__(self, source: Array, table: TableSchema) -> None:
+    block_limit, is_dense, is_table = None, True, True
+
+    def __init__(
+        self, source: Array, table: TableSchema, pools: Mapping[int, Pool] | None = None
+    ) -> None:
         super().__init__(source, table.names)
-        self.table = table
+        self.table, self.pools = table, dict(pools or {})
+        # Features of text, which all selections of these rows share: each one's keys and matrices.
+        self.text_cache: dict[object, tuple[Array, list[sparse.csr_array]]] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.values, self.table)
+        return type(self), (self.values, self.table, self.own_pools())
+
+    def own_pools(self) -> dict[int, Pool]:
+        """Without the cells of the source's other rows."""
+        return {place: pool.only(self.dense()[:, place]) for place, pool in self.pools.items()}
 
     @property
     def cost(self) -> int:
         return self.n_columns
 
     def holding(self, values: Matrix) -> TableRows:
-        return TableRows(np.asarray(values), self.table)
+        return TableRows(np.asarray(values), self.table, self.pools)
+
+    def joined(self, others: Sequence[Rows]) -> Rows:
+        parts = [part for part in (self, *others) if isinstance(part, TableRows)]
+        if all(
+            part.pools.keys() == self.pools.keys()
+            and all(map(operator.is_, part.pools.values(), self.pools.values()))
+            for part in parts
+        ):
+            return super().joined(others)
+        owned, pools = [part.own_pools() for part in parts], {}
+        for place in set().union(*owned):
+            pieces = zip(*(each[place] for each in owned if place in each), strict=True)
+            pools[place] = Pool.of(*map(np.concatenate, pieces))
+        return TableRows(np.concatenate([part.values for part in parts]), self.table, pools)
+
+    def pooled(self, position: int) -> Array:
+        """Each row's text or vector."""
+        pool = self.pools[position]
+        return pool.cells[pool.places(self.source[self.selector, position])]
+
+    def new_levels(self) -> tuple[str, ...]:
+        """The levels of these rows that their columns do not list."""
+        pools = (
+            pool
+            for p, pool in self.own_pools().items()
+            if isinstance(self.table.columns[p], Category)
+        )
+        return tuple(text for pool in pools for text in pool.cells)
+
+    def without_text(self) -> TableRows:
+        """With every text empty."""
+        values, pools, empty = self.dense().copy(), dict(self.pools), self.table._absent_row
+        for place, kind in enumerate(self.table.columns):
+            if type(kind) is Text:
+                values[:, place], pools[place] = empty.source[0, place], empty.pools[place]
+        return TableRows(values, self.table, pools)
 
     def columns(self, positions: Sequence[int]) -> Rows:
-        """For an ordinary kernel beside the learned one."""
-        values = self.dense()[:, list(positions)]
-        for position, column in zip(positions, values.T, strict=True):
-            if not isinstance(self.table.columns[position], Number) or np.isnan(column).any():
+        """For a kernel that is given these columns with on()."""
+        parts = []
+        for position in positions:
+            kind, values = self.table.columns[position], self.dense()[:, [position]]
+            if isinstance(kind, Text) and len(positions) == 1:
+                return ObjectRows(self.pooled(position)[:, np.newaxis])
+            if isinstance(kind, Vector):
+                values = self.pooled(position)
+            elif not isinstance(kind, Number) or not (np.abs(values) < LARGEST).all():
                 raise ValueError(
-                    f"on() needs numbers that vary and are never missing, unlike "
-                    f"{checks.column_label(position, self.names)}"
+                    "on() needs vectors, one column of sequences, or numbers that vary and are "
+                    f"finite and never missing, unlike {checks.column_label(position, self.names)}"
                 )
-        return DenseRows(values, self.names and tuple(self.names[p] for p in positions))
+            parts.append(values)
+        matrix = parts[0] if len(parts) == 1 else np.hstack(parts)
+        named = self.names and matrix.shape[1] == len(positions)
+        return DenseRows(matrix, tuple(self.names[p] for p in positions) if named else None)  # type: ignore[index]
 
 
 @dataclass(frozen=True)
@@ -57,21 +118,34 @@ class TableSchema(Schema):
         if allow_empty and isinstance(X, list) and not X:
             return TableRows(np.empty((0, self.n_columns)), self)
         frame = read_one_row(X, name) or read_frame(X, name, self._is_used)
-        _require_cells(frame, name, allow_empty)
-        values = np.tile(self._absent_row, (frame.n_rows, 1))
+        require_cells(frame, name, allow_empty)
+        values, pools = (
+            np.tile(self._absent_row.source, (frame.n_rows, 1)),
+            dict(self._absent_row.pools),
+        )
         for place, source in self._sources(frame, name).items():
             kind = self.columns[place]
             quick = kind.read_quickly(frame.sources[source][0]) if frame.n_rows == 1 else None
             if quick is not None:
                 values[0, place] = quick
             else:
-                with _naming(checks.column_label(place, self.names), name):
-                    values[:, place] = kind.read(frame.column(source))
-        return TableRows(values, self)
+                with naming(place, self.names, name):
+                    values[:, place], pool = kind.read(frame.column(source))
+                pools |= {place: pool} if pool else {}
+        return TableRows(values, self, pools)
 
     @cached_property
-    def _absent_row(self) -> Array:
-        return np.concatenate([kind.read(Column(np.array([None]))) for kind in self.columns])
+    def _absent_row(self) -> TableRows:
+        values, pools = zip(
+            *(kind.read(Column(np.array([None]))) for kind in self.columns), strict=True
+        )
+        return TableRows(
+            np.transpose(values), self, {p: pool for p, pool in enumerate(pools) if pool}
+        )
+
+    @property
+    def kinds(self) -> dict[str | int, str]:
+        return {label: kind.kind for label, kind in zip(super().kinds, self.columns, strict=True)}
 
     @cached_property
     def _is_used(self) -> dict[str, bool] | None:
@@ -96,86 +170,67 @@ class TableSchema(Schema):
         return earlier == self
 
     def published(self, centers: Rows) -> Array:
-        pairs = zip(self.columns, centers.dense().T, strict=True)
-        return np.column_stack([kind.cells(values) for kind, values in pairs])
+        assert isinstance(centers, TableRows)
+        columns = enumerate(zip(self.columns, centers.dense().T, strict=True))
+        return np.column_stack([kind.cells(x, centers.pools.get(p)) for p, (kind, x) in columns])
 
     def restored(self, centers: Matrix | None) -> TableRows:
         return self.read(centers, "centers")
 
-    def checked(self, values: Array) -> TableRows:
+    def checked(self, values: Array, pools: Mapping[int, Pool]) -> TableRows:
         """Rows from a saved file."""
-        for kind, codes in zip(self.columns, values.T, strict=True):
-            if (
-                isinstance(kind, Category)
-                and not np.isin(codes, range(UNSEEN, len(kind.levels))).all()
-            ):
+        for place, (kind, codes) in enumerate(zip(self.columns, values.T, strict=True)):
+            allowed = pools[place].keys if place in pools else np.zeros(0)
+            if isinstance(kind, Category):
+                allowed = np.append(allowed, range(UNSEEN, len(kind.levels)))
+            if isinstance(kind, (Category, Text, Vector)) and not np.isin(codes, allowed).all():
                 raise ValueError("its centers hold unknown levels")
-        return TableRows(values, self)
+        return TableRows(values, self, pools)
 
 
-def read_table(X: object, categorical: object = None, kinds: object = None) -> TableRows:
-    """Training rows, under a schema that is inferred from them."""
+def columns_schema(
+    X: object,
+    names: tuple[str, ...] | None,
+    choices: Sequence[Callable[[int, tuple[str, ...] | None], list[int]]],
+    are_sequences: Sequence[bool],
+) -> TableSchema | None:
+    """For kernels that each choose their columns, if some of those hold sequences or vectors.
+
+    Each of `choices` gives positions, from the number of columns and their names.
+    """
+    plain = getattr(getattr(X, "dtype", None), "kind", "O") in "biufc"
+    if not any(are_sequences) and (plain or not (has_names(X) or names or _has_array_cells(X))):
+        return None
     frame = read_frame(X, "X")
-    _require_cells(frame, "X", allow_empty=False)
-    asked = _asked_kinds(frame, categorical, kinds)
-    values, columns = np.empty((frame.n_rows, len(frame.sources))), []
-    for place in range(len(frame.sources)):
-        label = checks.column_label(place, frame.names)
-        name = frame.names[place] if frame.names else None
-        with _naming(label, "X"):
-            column = frame.column(place)
-            kind = infer(column, label, asked.get(place))
-            floats = kind.read(column)
-        counts_rows = place not in asked and row_numbers.is_identifier(floats, name)
-        constant = np.isnan(floats).all() or floats.min() == floats.max()
-        if constant or (counts_rows and isinstance(kind, Number)):
-            numeric = column.values.dtype.kind in "biufmM" or isinstance(kind, (Number, Date))
-            kind, floats = Ignored(numeric), np.array(np.nan)
-        values[:, place] = floats
-        columns.append(kind)
-    return TableRows(values, TableSchema(len(columns), frame.names, tuple(columns)))
+    names, count = frame.names or names, len(frame.sources)
+    columns: list[ColumnType] = [Ignored(True)] * count
+    for choice, is_sequence in zip(choices, are_sequences, strict=True):
+        for place in choice(count, names):
+            vector = Vector.recognise(frame.column(place))
+            columns[place] = SequenceColumn() if is_sequence else vector or Number()
+    needed = any(are_sequences) or any(isinstance(kind, Vector) for kind in columns)
+    return TableSchema(count, names, tuple(columns)) if needed else None
 
 
-def refuse_row_numbers(rows: TableRows, labels: Array, kinds: object) -> None:
-    """Refuse a column that may be the row number of a sorted file, unless `kinds` settles it."""
-    table = rows.table
-    used = [place for place, kind in enumerate(table.columns) if not isinstance(kind, Ignored)]
-    settled = places(kinds or (), table.names, table.n_columns, "kinds")
-    for place in used if len(used) > 1 else ():
-        name = table.names[place] if table.names else None
-        if place in settled or not isinstance(table.columns[place], Number):
-            continue
-        if row_numbers.counts_sorted_rows(rows.dense()[:, place], name, labels):
-            key = repr(name) if table.names else place
-            raise ValueError(
-                f"{checks.column_label(place, table.names)} of X counts up as row numbers do, "
-                "and the labels are sorted along it. If it is a row number, pass "
-                f'kinds={{{key}: "ignore"}}; if it is a measurement, kinds={{{key}: "number"}}'
-            )
+def _has_array_cells(X: object) -> bool:
+    first = X[0] if isinstance(X, (list, tuple, np.ndarray)) and len(X) else None
+    return is_array(first) and any(map(is_array, first))  # type: ignore[arg-type]
 
 
-def _asked_kinds(frame: Frame, categorical: object, kinds: object) -> dict[int, str]:
-    """The kind that the user gave for each column, by position."""
-    if not isinstance(kinds := {} if kinds is None else kinds, Mapping):
-        raise TypeError(f'kinds must be a dict such as {{"zip": "category"}}, got {kinds!r}')
-    shape = frame.names, len(frame.sources)
-    asked = dict(zip(places(list(kinds), *shape, "kinds"), kinds.values(), strict=True))
-    for place in places(() if categorical is None else categorical, *shape, "categorical"):
-        if asked.setdefault(place, "category") != "category":
-            label = checks.column_label(place, frame.names)
-            raise ValueError(f"{label} is in categorical, but kinds gives it as {asked[place]!r}")
-    return asked
-
-
-def _require_cells(frame: Frame, name: str, allow_empty: bool) -> None:
+def require_cells(frame: Frame, name: str, allow_empty: bool) -> None:
     if not (frame.sources or frame.from_dicts) or not (frame.n_rows or allow_empty):
         raise ValueError(f"{name} is empty: its shape is {frame.n_rows, len(frame.sources)}")
 
 
 @contextmanager
-def _naming(label: str, name: str) -> Iterator[None]:
+def naming(place: int, names: Sequence[str] | None, name: str) -> Iterator[None]:
+    """Start the errors of a column's type with the column's name."""
     try:
         yield
     except (TypeError, ValueError, OverflowError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{label} of {name} {error}") from None
+        message = f"{checks.column_label(place, names)} of {name} {error}"
+        if isinstance(error, AmbiguousError):
+            key = repr(names[place]) if names else place
+            settled = " or ".join(f'kinds={{{key}: "{choice}"}}' for choice in error.choices)
+            message += f"; pass {settled}"
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(message) from None

@@ -67,7 +67,8 @@ class Laplace(NamedTuple):
         contrasts = np.eye(count) - (1 / count if count > 1 else 0)
         solved = (algebra.solve_rows(np.kron(row, features), self.lower) for row in contrasts)
         variances = np.array(list(map(_squared_norms, solved)))
-        if self.fit.exact:  # the data says nothing of what lies outside the centers' span
+        if self.fit.exact or self.fit.predictor.function.linear:
+            # The data says nothing of what lies outside the centers' span.
             outside = diagonal - _squared_norms(features[:, int(self.fit.fit_intercept) :])
             variances += self.fit.C * contrasts[0, 0] * np.maximum(outside, 0)
         return variances.T
@@ -76,22 +77,26 @@ class Laplace(NamedTuple):
 def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     """`data` and `function` are from `read_again`."""
     centers, C, (n_centers, n_scores) = function.centers, float(fit.C), function.coef.shape
+    used, exact = np.flatnonzero(data.weights), fit.exact or bool(function.linear)
+    if function.linear:  # no landmarks span its features
+        centers, n_centers = fit.predictor.kernel._at(data.rows[used]), len(used)
     if n_centers * n_scores > MAX_UNKNOWNS:
+        most = MAX_UNKNOWNS // n_scores
+        fewer = f"{most} rows" if function.linear else f"n_landmarks={most}"
         raise ValueError(
             f"the posterior takes at most {MAX_UNKNOWNS:,} centers times columns of scores, "
             f"but this model has {n_centers:,} x {n_scores}; "
-            f"fit with n_landmarks={MAX_UNKNOWNS // n_scores} or fewer"
+            f"fit with {fewer} or fewer"
         )
     curvature = data.loss().at(checked_scores(fit, data, function)).curvature
-    used = np.flatnonzero(data.weights)
-    if fit.exact and n_scores == 1 and len(used) == n_centers:
+    if exact and n_scores == 1 and len(used) == n_centers:
         centers, weights = centers.like(data.rows[used]), curvature.weights[used, 0]
         if C * (weights @ centers.diagonal) < _MOST_CONDITION:
             lower = algebra.cholesky_plus_diagonal(blocks.values(centers), 1 / (C * weights + TINY))
             if lower is not None:
                 ones = algebra.solve(lower, np.ones(n_centers)) if fit.fit_intercept else None
                 return Laplace(fit, centers, lower, ones=ones)
-    if fit.exact:
+    if exact:
         root = _root_with_nugget(blocks.values(centers))
     else:
         basis = Basis(centers, chosen=True)

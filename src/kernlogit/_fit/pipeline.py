@@ -66,6 +66,8 @@ def checked_scores(fit: Fit, data: Dataset, function: Expansion) -> Array:
     """The scores of the rows from `read_again`, if they give the fit's own objective."""
     scores, coef = function.scores(data.rows), function.coef
     penalty = float(np.vdot(coef, blocks.product(function.centers, None, coef)) / (2 * fit.C))
+    if function.linear:
+        penalty += float(np.square(function.linear.coef).sum() / (2 * fit.C))
     objective = data.loss(fit.predictor.present).at(scores).total + penalty
     slack = _SAME_OBJECTIVE * float(fit.objective) + min(float(fit.gap), _MOST_SLACK * objective)
     if not abs(objective - float(fit.objective)) <= slack:

@@ -15,29 +15,72 @@ from .._base.losses import probabilities
 from .._base.types import Array
 from .._data.rows import Rows
 from .._data.schema import Schema
+from .._data.table import TableRows
 from .._gram import blocks
+from .._gram.linear import SparseBlocks
 from .._gram.points import Points
 from .._kernels.base import Kernel
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
 # and yet tools that add or rescale scores get finite numbers.
 _ABSENT_MARGIN = 1000.0
+# So that the sparse features of only some ten thousand rows are in memory at once.
+_LINEAR_ROW_ENTRIES = 64
+_SAMPLED_ROWS = 200
+
+
+class Linear(NamedTuple):
+    """The coefficients of a learned kernel's sparse part."""
+
+    blocks: SparseBlocks
+    ids: Array  # (features,), sorted
+    coef: Array  # (features, scores)
+    new_levels: tuple[str, ...]  # those that the fit saw, and that the kernel does not list
+    sample: Array  # (blocks, some training rows, scores): each block's scores, for importances
+
+    @classmethod
+    def of(cls, blocks: SparseBlocks, ids: Array, coef: Array, training: TableRows) -> Linear:
+        design = blocks.design(training.spread(_SAMPLED_ROWS))
+        own, numbers = design.aligned(ids, coef), design.blocks[:, np.newaxis]
+        sample = [design.times(own * (numbers == number)) for number in range(len(blocks.blocks))]
+        return cls(blocks, ids, coef, training.new_levels(), np.array(sample))
+
+    def scores(self, rows: Rows) -> Array:
+        design = self.blocks.design(rows)
+        return design.times(design.aligned(self.ids, self.coef))
 
 
 class Expansion(NamedTuple):
-    """f(x) = K(x, centers) @ coef + intercept, with a column for each of the solver's scores."""
+    """f(x) = K(x, centers) @ coef + intercept + linear(x), with a column for each score.
+
+    If there is a linear part, the centers are under the rest of the kernel.
+    """
 
     centers: Points
     coef: Array  # (centers, scores)
     intercept: Array  # (scores,)
+    linear: Linear | None = None
 
     def scores(self, rows: Rows) -> Array:
-        if not len(self.coef):
-            return np.tile(self.intercept, (len(rows), 1))
-        return blocks.product(self.centers.like(rows), self.centers, self.coef) + self.intercept
+        scores = self.offsets(rows) + self.intercept
+        if len(self.coef):
+            scores += blocks.product(self.centers.like(rows), self.centers, self.coef)
+        return scores
+
+    def offsets(self, rows: Rows) -> Array:
+        """The linear part's scores."""
+        return (
+            self.linear.scores(rows) if self.linear else np.zeros((len(rows), len(self.intercept)))
+        )
+
+    def with_columns(self, change: Callable[[Array], Array], intercept: Array) -> Expansion:
+        """With the same change to the columns of all coefficients."""
+        if linear := self.linear:
+            linear = linear._replace(coef=change(linear.coef), sample=change(linear.sample))
+        return Expansion(self.centers, checks.contiguous(change(self.coef)), intercept, linear)
 
     def column(self, place: int) -> Expansion:
-        return self._replace(coef=self.coef[:, [place]], intercept=self.intercept[[place]])
+        return self.with_columns(lambda coef: coef[..., [place]], self.intercept[[place]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,25 +108,33 @@ class Predictor:
     @property
     def solved(self) -> Expansion:
         """The function as the solver had it, for the classes that are present."""
-        centers, coef, intercept = self.function
         if not self._lacks_a_class:
             return self.function
-        coef, intercept = np.ascontiguousarray(coef[:, self.present]), intercept[self.present]
-        if len(intercept) == 2:
-            coef, intercept = np.diff(coef), np.diff(intercept)
-        return Expansion(centers, coef, intercept)
+
+        def kept(columns: Array) -> Array:
+            columns = columns[..., self.present]
+            return np.diff(columns) if self.present.sum() == 2 else columns
+
+        return self.function.with_columns(kept, kept(self.function.intercept))
 
     def predict(self, X: object, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
         """Apply `finish` to the scores, a block of rows at a time."""
-        rows, (centers, coef, intercept) = self.schema.read(X, allow_empty=True), self.function
+        rows, (centers, coef, intercept, linear) = (
+            self.schema.read(X, allow_empty=True),
+            self.function,
+        )
         if not len(rows):
             return finish(coef[:0])
         if (scores := centers.few_products(rows, coef, n_threads)) is not None:
-            scores += intercept
+            scores += intercept + linear.scores(rows) if linear else intercept
             return finish(self.made_finite(scores))
         with parallel.limit(n_threads):
             # Rows with sparse features are prepared a whole span at a time.
-            per_row = 4 * len(self.classes) + (0 if rows.is_dense else rows.cost)
+            per_row = (
+                4 * len(self.classes)
+                + (0 if rows.is_dense else rows.cost)
+                + _LINEAR_ROW_ENTRIES * bool(linear)
+            )
             for span in checks.row_blocks(len(rows), per_row):
                 part = finish(self.scores(rows[span]))
                 if not span.start:

@@ -108,9 +108,12 @@ def _by_class(function: Expansion, present: Array) -> Expansion:
     """The inverse of `Predictor.solved`."""
     if len(present) == 2:
         return function
-    centers, coef, intercept = function
-    if coef.shape[1] == 1:
-        coef, intercept = coef * [-0.5, 0.5], intercept * [-0.5, 0.5]
-    all_coef, all_intercepts = np.zeros((len(coef), len(present))), np.full(len(present), -np.inf)
-    all_coef[:, present], all_intercepts[present] = coef, intercept - intercept.mean()
-    return Expansion(centers, all_coef, all_intercepts)
+
+    def spread(columns: Array) -> Array:
+        out = np.zeros((*columns.shape[:-1], len(present)))
+        out[..., present] = columns * [-0.5, 0.5] if present.sum() == 2 else columns
+        return out
+
+    intercept = spread(function.intercept)
+    intercept = np.where(present, intercept - intercept[present].mean(), -np.inf)
+    return function.with_columns(spread, intercept)

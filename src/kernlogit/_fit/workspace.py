@@ -11,8 +11,10 @@ from .._base.losses import Loss
 from .._base.types import Array
 from .._data.dataset import Dataset, MultilabelDataset, TrainingData
 from .._data.rows import Rows
+from .._data.table import TableRows
 from .._gram import blocks
 from .._gram.basis import Basis
+from .._gram.linear import DesignMatrix
 from .._gram.operators import Strips, gram_operator
 from .._gram.points import Points
 from .._kernels.base import Kernel
@@ -23,12 +25,14 @@ from .._optimize.shard import OneShard, Shards
 from .._optimize.step import EXACT_VECTORS
 from .._optimize.strategy import Strategy
 from .options import Options
-from .predictor import Expansion
+from .predictor import Expansion, Linear
 
 # The preconditioner may always have this much: without one, a fit need not converge.
 _LEAST_PRECONDITIONER_BYTES = 2**26
 # The float64 vectors that a landmark fit keeps for each row and class.
 _LANDMARK_VECTORS = 8
+# The same for each feature of a sparse linear part.
+_LINEAR_VECTORS = 20
 # Bytes for each feature of a center: the model's copy, and two precisions, plain and packed.
 _FEATURE_BYTES = 32
 # No cluster has more, and sizes stay within an integer.
@@ -57,8 +61,26 @@ class RemoteData(TrainingData):
 class Workspace(ABC, Generic[IterateT]):
     """A kernel matrix as an operator, and the strategy that solves problems on it."""
 
-    centers: Points
+    centers: Points  # under the kernel without its sparse linear part
     strategy: Strategy
+    design: DesignMatrix | None = None  # that part's features
+
+    def __init__(self, data: TrainingData, kernel: Kernel, options: Options) -> None:
+        self._formula, self._fit_intercept = kernel._formula(), options.fit_intercept
+        if linear := self._formula.linear:
+            assert isinstance(data, Dataset)
+            self.design, self._rows = linear.design(data.rows), data.rows
+
+    def _centers_at(self, rows: Rows) -> Points:
+        """Text is only for the linear part, so the centers keep none."""
+        bare = rows.without_text() if self.design and isinstance(rows, TableRows) else rows
+        return Points(self._formula.without_linear, bare)
+
+    def _linear(self, coef: Array) -> Linear | None:
+        if not (self.design and (linear := self._formula.linear)):
+            return None
+        assert isinstance(self._rows, TableRows)
+        return Linear.of(linear, self.design.ids, coef, self._rows)
 
     @property
     @abstractmethod
@@ -80,12 +102,13 @@ class Workspace(ABC, Generic[IterateT]):
 
 class ExactWorkspace(Workspace[ExactIterate]):
     def __init__(self, data: Dataset, kernel: Kernel, options: Options) -> None:
-        points = kernel._at(data.rows)
+        super().__init__(data, kernel, options)
+        points = Points(self._formula, data.rows)
         per_row = 8 * EXACT_VECTORS * len(data.classes) + _FEATURE_BYTES * points.row_entries
         for_preconditioner, for_store = _divide(options.local_memory, per_row * len(data))
-        self.centers, self.strategy = points, Strategy(for_preconditioner, options.seed)
+        self.centers = self._centers_at(data.rows) if self.design else points
+        self.strategy = Strategy(for_preconditioner, options.seed)
         self._gram, self._data = gram_operator(points, for_store), data
-        self._fit_intercept = options.fit_intercept
 
     @property
     def passes(self) -> int:
@@ -95,7 +118,8 @@ class ExactWorkspace(Workspace[ExactIterate]):
         return ExactProblem.of(self._gram, loss or self._data.loss(), C, self._fit_intercept)
 
     def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
-        return Expansion(self.centers, unknowns, intercept)
+        linear = self._linear(self.design.transposed_times(unknowns)) if self.design else None
+        return Expansion(self.centers, unknowns, intercept, linear)
 
     def unknowns(self, function: Expansion) -> Array:
         """Rows that were there before keep their multipliers, and new ones start from zero."""
@@ -115,16 +139,22 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
     def __init__(
         self, data: TrainingData, kernel: Kernel, landmarks: Rows, options: Options
     ) -> None:
-        points = kernel._at(landmarks)
+        super().__init__(data, kernel, options)
+        points = self._centers_at(landmarks)
         local = basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
         reserved = local + 8 * _LANDMARK_VECTORS * len(data.classes) * len(data)
+        if self.design:
+            reserved += self.design.n_bytes + 8 * _LINEAR_VECTORS * len(data.classes) * len(
+                self.design.ids
+            )
         for_preconditioner, for_store = _divide(options.local_memory, reserved)
         self._basis = basis = Basis(points, chosen=options.landmarks is not None)
         self.centers, self.strategy = points[basis.kept], Strategy(for_preconditioner, options.seed)
-        self._fit_intercept = options.fit_intercept
         if isinstance(data, Dataset):
             loss = next(data.each()).loss() if isinstance(data, MultilabelDataset) else data.loss()
-            self._shards: Shards = OneShard(Strips(data.rows, basis.points, for_store), loss)
+            self._shards: Shards = OneShard(
+                Strips(data.rows, basis.points, for_store), loss, self.design
+            )
         else:
             assert isinstance(data, RemoteData)
             cluster = min(options.max_memory, _MOST_CLUSTER_BYTES)
@@ -138,17 +168,26 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
         shards = self._shards
         if loss is not None:
             assert isinstance(shards, OneShard)
-            shards = OneShard(shards.strips, loss)
+            shards = OneShard(shards.strips, loss, self.design)
         return LandmarkProblem.of(self._basis, shards, C, self._fit_intercept)
 
     def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
-        return Expansion(self.centers, self._basis.by_landmark(unknowns), intercept)
+        coordinates, linear = np.split(unknowns, [len(self._basis)])
+        return Expansion(
+            self.centers, self._basis.by_landmark(coordinates), intercept, self._linear(linear)
+        )
 
     def unknowns(self, function: Expansion) -> Array:
         """The projection onto the landmarks' span, which has the same scores at the landmarks."""
         points = self._basis.points
         centers = points.like(function.centers.rows)
-        return self._basis.whiten(blocks.product(points, centers, function.coef))
+        coordinates = self._basis.whiten(blocks.product(points, centers, function.coef))
+        if not self.design:
+            return coordinates
+        linear = np.zeros((len(self.design.ids), function.coef.shape[1]))
+        if function.linear:
+            linear = self.design.aligned(function.linear.ids, function.linear.coef)
+        return np.concatenate([coordinates, linear])
 
 
 def workspace_for(

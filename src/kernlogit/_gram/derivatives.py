@@ -5,13 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from .._base.types import Array
+from .._data.column_types import Vector
+from .._data.table import TableRows
 from . import blocks
 from .formula import Formula
 from .points import Points
 
 
 def has_derivative(points: Points) -> bool:
-    return all(
+    pooled = isinstance(rows := points.rows, TableRows) and any(
+        isinstance(kind, Vector) for kind in rows.table.columns
+    )
+    return not pooled and all(
         term.metric.has_derivative
         and all(step.has_derivative for step in term.maps)
         and points.after(term.maps).is_dense

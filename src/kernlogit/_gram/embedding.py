@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.types import Array
+from .._data.column_types.categories import UNSEEN
 from .._data.rows import DenseRows, Rows
 from .._data.table import TableSchema
 from .maps import Map
 
 DAY = 86_400e6  # in microseconds, as a table holds its dates
 YEAR = 365.2425 * DAY
+# The codes of new levels are cut down to this many, so that they are exact in float32.
+NEW_CODES = 2.0**23
 
 
 def _day_of_month(times: Array) -> Array:
@@ -30,6 +34,7 @@ def _turn(wave: np.ufunc, period: float) -> Callable[[Array], Array]:
 TRANSFORMS: dict[str, Callable[[Array], Array]] = {
     "value": lambda values: values,
     "missing": np.isnan,
+    "count": lambda codes: codes,  # looked up in `Feature.counts`
     "day cosine": _turn(np.cos, DAY),
     "day sine": _turn(np.sin, DAY),
     "weekday": lambda times: (times + 3 * DAY) % (7 * DAY),  # 1970 began on a Thursday
@@ -48,9 +53,15 @@ class Feature(NamedTuple):
     fill: float = 0.0  # stands for a missing number, unless another column imputes it
     # Another column, and the corners of a linear spline from its values to this one's.
     imputation: tuple[int, tuple[float, ...], tuple[float, ...]] | tuple[()] = ()
+    counts: str = ""  # the training rows of each level, as uint32 in base64; any other level has 1
+
+    def count_table(self) -> Array:
+        return np.frombuffer(base64.b64decode(self.counts), "<u4").astype(float)
 
     def of(self, table: Array, has_missing: bool = True) -> Array:
         values = TRANSFORMS[self.transform](table[:, self.column])
+        if self.counts:
+            return np.where(values < 0, 1, self.count_table()[values.clip(0).astype(np.intp)])
         if not has_missing:
             return values
         if self.imputation:
@@ -76,6 +87,8 @@ class Embedding(Map):
         for place, feature in enumerate(self.features):
             seen = feature.of(values, missing[feature.column])
             out[place] = np.interp(seen, *self.warps[place]) if feature.knots else seen
+        if (codes := out[len(self.warps) :]).min(initial=0) < UNSEEN:
+            codes[:] = np.where(codes < UNSEEN, np.fmod(codes, NEW_CODES) + UNSEEN - 1, codes)
         if self.mixing is not None:
             out[: len(self.mixing)] = self.mixing.T @ out[: len(self.mixing)]
         return DenseRows(np.ascontiguousarray(out.T))

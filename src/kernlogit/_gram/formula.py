@@ -9,8 +9,9 @@ from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 
 from .._data.objects import ObjectSchema, SequenceSchema, are_objects
 from .._data.schema import Schema
-from .._data.table import TableSchema
+from .._data.table import TableSchema, columns_schema
 from .embedding import Embedding
+from .linear import SparseBlocks
 from .maps import Bits, Columns, Map
 from .metrics import Given, Metric
 from .profiles import Power, Profile
@@ -76,7 +77,7 @@ class Formula:
         if any(table is not found[0] and table != found[0] for table in found):
             raise ValueError("these learned kernels come from tables with other columns or levels")
         for term in self.terms:
-            if not (term.maps and isinstance(term.maps[0], (Embedding, Columns))):
+            if not (term.maps and isinstance(term.maps[0], (Embedding, SparseBlocks, Columns))):
                 raise ValueError(f"beside a learned kernel, {term.name} needs on([some columns])")
             if any(isinstance(later, Embedding) for later in term.maps[1:]):
                 raise ValueError("a learned kernel finds its own columns, and cannot take on()")
@@ -86,16 +87,27 @@ class Formula:
     def takes_sequences(self) -> bool:
         return any(isinstance(step, Letters) for term in self.terms for step in term.maps)
 
-    def schema_for(self, X: object) -> Schema | None:
-        """What reads X, unless it is to be plain numbers."""
+    def schema_for(self, X: object, names: tuple[str, ...] | None = None) -> Schema | None:
+        """What reads X, unless it is to be plain numbers. `names` stand in if X has none."""
+        if table := self.table:
+            return table
+        firsts = [term.maps[0] if term.maps else None for term in self.terms]
+        chosen = [first for first in firsts if isinstance(first, Columns)]
+        if len(chosen) == len(firsts):
+            are_sequences = [Formula((term,)).takes_sequences for term in self.terms]
+            return columns_schema(X, names, [each.positions for each in chosen], are_sequences)
         given = [isinstance(term.metric, Given) and not term.maps for term in self.terms]
         if not self.takes_sequences:
-            return self.table or (ObjectSchema() if all(given) and are_objects(X) else None)
+            return ObjectSchema() if all(given) and are_objects(X) else None
         for term, is_given in zip(self.terms, given, strict=True):
             if not (is_given or any(isinstance(step, Letters) for step in term.maps)):
-                raise ValueError(f"{term.name} takes numbers, and cannot join a sequence kernel")
+                raise ValueError(
+                    f"{term.name} takes numbers, and cannot join a sequence kernel without on()"
+                )
             if term.maps and not isinstance(term.maps[0], Letters):
-                raise ValueError(f"{term.name} takes the strings as they are, and cannot take on()")
+                raise ValueError(
+                    f"{term.name} takes the strings as they are, or their column with on(name)"
+                )
         return SequenceSchema()
 
     @property
@@ -116,6 +128,26 @@ class Formula:
         parts = self.combine(_Sum([Formula((term,))]) for term in self.terms).parts
         sides = [[part for part in parts if part.has_product is side] for side in (True, False)]
         return (_Sum(sides[0]).joined(), _Sum(sides[1]).joined()) if all(sides) else None
+
+    @cached_property
+    def _split_linear(self) -> tuple[SparseBlocks | None, Formula]:
+        found = [m for term in self.terms for m in term.maps if isinstance(m, SparseBlocks)]
+        if len(found) == 1:
+            parts = self.combine(_Sum([Formula((term,))]) for term in self.terms).parts
+            for place, part in enumerate(parts):
+                if len(part.terms) == 1 and part.terms[0].maps == (found[0],):
+                    rest = _Sum(parts[:place] + parts[place + 1 :]).joined()
+                    return found[0].scaled(part.combine([1.0])), rest
+        return None, self
+
+    @property
+    def linear(self) -> SparseBlocks | None:
+        """A learned kernel's sparse part, if it is a summand. It gets coefficients of its own."""
+        return self._split_linear[0]
+
+    @property
+    def without_linear(self) -> Formula:
+        return self._split_linear[1]
 
     @property
     def is_trusted(self) -> bool:

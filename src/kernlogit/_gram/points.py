@@ -67,10 +67,14 @@ class Points:
         vars(other)["features"] = [self.features[self._place_of[id(t)]] for t in formula.terms]
         return other
 
+    @property
+    def _is_plain(self) -> bool:
+        return self.rows.is_dense and not self.rows.is_table
+
     @cached_property
     def summands(self) -> tuple[Points, Points] | None:
         """The same rows under `Formula.summands`, if the first has sparse features."""
-        if self.rows.is_dense or not (formulas := self.formula.summands):
+        if self._is_plain or not (formulas := self.formula.summands):
             return None
         first, second = (Points(formula, self.rows, self.dtype) for formula in formulas)
         first._mapped = second._mapped = self._mapped
@@ -149,7 +153,7 @@ class Points:
         None for rows that are many or unusual, which must take the general way.
         """
         count = len(rows)
-        if count > _FEW_ROWS or not rows.is_dense or not self.rows.is_dense:
+        if not 0 < count <= _FEW_ROWS or not rows.is_dense or not self.rows.is_dense:
             return None
         work = count * len(self) * (self.cost + V.shape[1])
         if (count > 1 and work > _FEW_ROWS_WORK) or (program := self._as_columns) is None:
@@ -161,7 +165,7 @@ class Points:
 
     def factored_cost(self, columns: Points, V: Array) -> float:
         """About the multiply-adds for `factored_product`; infinite where there is none."""
-        if not self.formula.has_product or self.rows.is_dense or columns.rows.is_dense:
+        if not self.formula.has_product or self._is_plain or columns._is_plain:
             return math.inf
         sides = zip(self.formula.terms, self.features, columns.features, strict=True)
         return sum(term.metric.product_cost(x, y, V) for term, x, y in sides)

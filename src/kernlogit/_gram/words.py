@@ -67,6 +67,7 @@ class PlacedWords(Map):
     """Each word up to some length, at each position. Shorter ones weigh more."""
 
     degree: int
+    length: int | None  # the positions that count, if the sequences may differ in length
 
     def per_position(self, base: int) -> int:
         return sum(base**length for length in range(1, self.degree + 1))
@@ -74,20 +75,22 @@ class PlacedWords(Map):
     def __call__(self, rows: Rows) -> Rows:
         assert isinstance(rows, LetterRows)
         lengths, size = rows.spans[:, 1], self.per_position(rows.base)
-        if lengths.min() < lengths.max():
+        if self.length is None and lengths.min() < lengths.max():
             raise ValueError(
                 f"WeightedDegree needs sequences of one length, but they have from {lengths.min()} "
                 f"letters (row {lengths.argmin()}) to {lengths.max()} (row {lengths.argmax()})"
             )
-        if (n_words := max(1, int(lengths[0])) * size) >= 2**63:
+        n_positions = self.length or int(lengths[0])
+        if (n_words := max(1, n_positions) * size) >= 2**63:
             raise ValueError(
-                f"degree {self.degree} is too high for sequences of {lengths[0]} letters"
+                f"degree {self.degree} is too high for sequences of {n_positions} letters"
             )
-        starts = np.tile(np.arange(lengths[0]) * size, len(rows))
+        positions = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        starts, beyond = positions * size, positions >= n_positions
         total = sparse.csr_array((len(rows), n_words))
         for length in range(1, self.degree + 1):
             words = rows.words(length)
-            placed = np.where(words < 0, -1, starts + words)
+            placed = np.where((words < 0) | beyond, -1, starts + words)
             total += rows.counted(placed, math.sqrt(self.degree + 1 - length), n_words)
             starts += rows.base**length
         return SparseRows(total)

@@ -150,6 +150,8 @@ class WeightedDegree(Kernel):
         The longest word: at most 24 for DNA, and 11 for protein.
     alphabet
         As in `Spectrum`.
+    length : int, optional
+        Compare only so many letters from the start. Then the sequences may have any lengths.
 
     References
     ----------
@@ -165,13 +167,15 @@ class WeightedDegree(Kernel):
     degree: int = 6
     _: KW_ONLY
     alphabet: str = "dna"
+    length: int | None = None
 
     def __post_init__(self) -> None:
         self._set(alphabet=_alphabet(self.alphabet))
+        self._set(length=None if self.length is None else checks.whole(self.length, "length"))
         self._set(degree=_word_length(self.degree, "degree", self.alphabet, 48))
 
     def _formula(self) -> Formula:
-        alphabet, words = Alphabet.of(self.alphabet), PlacedWords(self.degree)
+        alphabet, words = Alphabet.of(self.alphabet), PlacedWords(self.degree, self.length)
         maps = Letters(alphabet), words, UnitLength()
         size = words.per_position(len(alphabet.letters))
         return Formula(

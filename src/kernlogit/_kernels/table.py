@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,8 @@ from .._data.column_types import from_description
 from .._data.table import TableSchema
 from .._gram.embedding import TRANSFORMS, Embedding, Feature
 from .._gram.formula import Formula, Term
-from .._gram.metrics import Manhattan, Metric, Squared
+from .._gram.linear import SparseBlock, SparseBlocks
+from .._gram.metrics import Dot, Manhattan, Metric, Squared
 from .._gram.profiles import Exponential, MaternProfile, Profile
 from .base import Kernel
 
@@ -60,13 +62,15 @@ class _LearnedKernel(Kernel):
     parts: tuple[Part, ...]
     amplitudes: tuple[float, ...]
     length_scale: float = 1.0
+    blocks: tuple[SparseBlock, ...] = ()
 
     def __post_init__(self) -> None:
         if np.shape(self.amplitudes) != (len(self.parts),):
             raise ValueError(f"amplitudes must be a list of {len(self.parts)} numbers")
         self._set(
             columns=tuple(from_description(column).described() for column in self.columns),
-            features=tuple(map(Feature._make, self.features)),
+            features=tuple(Feature(*feature) for feature in self.features),
+            blocks=tuple(map(SparseBlock._make, self.blocks)),
             parts=tuple(map(Part._make, self.parts)),
             amplitudes=tuple(checks.number(value, "an amplitude") for value in self.amplitudes),
             length_scale=checks.number(self.length_scale, "length_scale"),
@@ -94,6 +98,7 @@ class _LearnedKernel(Kernel):
         )
         knots = [np.array(feature.knots) for feature in self.features if feature.knots]
         columns = [column for c in self.features for column in (c.column, *c.imputation[:1])]
+        columns += [column for block in self.blocks for column in block.columns]
         transforms = {feature.transform for feature in self.features}
         if max(columns, default=0) >= len(self.columns) or not transforms <= TRANSFORMS.keys():
             raise ValueError("the learned kernel looks at columns that it does not have")
@@ -107,18 +112,22 @@ class _LearnedKernel(Kernel):
             family, scales = FAMILIES[part.family], np.array(part.code_scales)
             formula = Formula((family.term(len(knots), scales, self.length_scale), amplitude))
             formulas.append(formula.after(Embedding(table, self.features, warps, mixing)))
+        if self.blocks:
+            term = Term("the learned kernel", Dot(), maps=(SparseBlocks(self.blocks),))
+            formulas.append(Formula((term,)))
         return Formula.joining(formulas, "add")
 
     def __getstate__(self) -> dict[str, object]:
         """Plain tuples, which name no private class."""
-        nested = "columns", "features", "parts"
-        return self._fields() | {name: tuple(map(tuple, vars(self)[name])) for name in nested}
+        nested = "columns", "features", "parts", "blocks"
+        return self._fields() | {name: tuple(map(tuple, getattr(self, name))) for name in nested}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self._set(**state)
         self.__post_init__()
 
     def __repr__(self) -> str:
-        used = len({feature.column for feature in self.features})
+        counts = Counter(from_description(column).kind for column in self.columns)
+        kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items())
         wider = "" if self.length_scale == 1 else f", length_scale={self.length_scale:g}"
-        return f"<learned kernel on {used} of {len(self.columns)} columns{wider}>"
+        return f"<learned kernel on columns: {kinds}{wider}>"

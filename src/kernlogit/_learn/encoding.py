@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base.types import TINY, Array
-from .._data.column_types import Category, ColumnType, Date
+from .._data.column_types import Category, ColumnType, Date, Number, Ordinal
+from .._data.column_types.numbers import LARGEST
 from .._data.table import TableSchema
-from .._gram.embedding import DAY, TRANSFORMS, YEAR, Feature
+from .._gram.embedding import DAY, YEAR, Feature
 from .imputation import with_imputation
 
 PIECES = 100
@@ -46,19 +47,24 @@ class Encoding(NamedTuple):
     rises: Array  # (numbers, PIECES), at unit variance. Pieces past the last knot have none.
 
     @classmethod
-    def of(cls, table: TableSchema, values: Array, weights: Array) -> Encoding:
+    def of(
+        cls, table: TableSchema, values: Array, weights: Array, counts: Mapping[int, str]
+    ) -> Encoding:
+        """The columns in `counts` have so many levels that only each one's count is a feature."""
         numbers, codes, rises = [], [], []
         for place, column in enumerate(table.columns):
             cells = values[:, place]
             known = ~np.isnan(cells)
             if known.any() and not known.all():
                 codes.append(Feature(place, "missing"))
-            if isinstance(column, Category) and cells.min() < cells.max():
+            if isinstance(column, Category) and cells.min() < cells.max() and place not in counts:
                 codes.append(Feature(place, "value"))
-            for transform in _transforms(column, cells[known]):
-                knots, heights, median = _start(TRANSFORMS[transform](cells[known]), weights[known])
+            known &= np.abs(cells) < LARGEST  # infinity is beyond the last knot
+            for transform in ["count"] if place in counts else _transforms(column, cells[known]):
+                feature = Feature(place, transform, counts=counts.get(place, ""))
+                knots, heights, median = _start(feature.of(values, False)[known], weights[known])
                 if len(knots) > 1:
-                    numbers.append(Feature(place, transform, tuple(knots.tolist()), median))
+                    numbers.append(feature._replace(knots=tuple(knots.tolist()), fill=median))
                     rises.append(np.pad(np.diff(heights), (0, PIECES + 1 - len(knots))))
         return cls(table, with_imputation(numbers, values), codes, np.reshape(rises, (-1, PIECES)))
 
@@ -76,7 +82,7 @@ class Encoding(NamedTuple):
 
 
 def _transforms(kind: ColumnType, known: Array) -> Iterator[str]:
-    if not isinstance(kind, Category) and len(known):
+    if isinstance(kind, (Number, Ordinal, Date)) and len(known):
         yield "value"
         if isinstance(kind, Date):
             span = np.ptp(known)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._base.types import TINY, Array
+from .._data.column_types.numbers import LARGEST
 from .._data.rows import spread
 from .._gram.embedding import Feature
 
@@ -21,6 +22,7 @@ _SCORES = np.linspace(-3, 3, 25)
 def with_imputation(features: list[Feature], table: Array) -> list[Feature]:
     plain = [feature.column for feature in features if feature.transform == "value"]
     values = table[spread(len(table), _SAMPLED_ROWS)][:, plain]
+    values = np.where(np.abs(values) < LARGEST, values, np.nan)
     known = ~np.isnan(values)
     if known.all():
         return features

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,23 +16,33 @@ from .._base import parallel
 from .._base.line_minimum import minimise
 from .._base.progress import progress_bar
 from .._base.types import TINY
+from .._data import inference, splits
 from .._data import labels as labelling
-from .._data import splits
+from .._data.column_types import OWN_KERNEL, Category
 from .._data.dataset import Dataset
-from .._data.table import read_table, refuse_row_numbers
+from .._data.frames import read_frame, require_same_order
+from .._data.table import TableRows
 from .._fit.held_out import Folds
 from .._fit.landmarks import by_residuals, choose_landmarks
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._fit.train import train
+from .._kernels.base import Kernel
 from .._optimize.solve import Solver
 from .ascent import learn_kernel
-from .observations import observe
+from .encoding import Encoding
+from .observations import MOST_ROWS, observe
+from .own_kernels import own_kernels
+from .sparse_part import MANY_LEVELS, propose_blocks, with_blocks
 
 # "auto" is exact up to this many distinct rows, and then takes this many landmarks. More classes
 # have longer borders, so both rise with the root of their number, up to these factors.
 _EXACT_ROWS, _LANDMARKS = 20_000, 1500
 _MOST_EXACT_FACTOR, _MOST_LANDMARK_FACTOR = 2.5, 1.9
+# A sparse linear part has its own coefficients, and is solved faster beside this many landmarks.
+_LANDMARKS_BESIDE_BLOCKS = 600
+# The amplitudes of sequences' and vectors' kernels are learned from at most this many rows.
+_OWN_KERNEL_ROWS = 2500
 # The MAP fit is underconfident on clean data, so C rises as the held-out loss falls below this.
 _NOISY_LOSS, _MOST_BOOST = 0.1, 4.0
 # Past this many classes it rises with them too: the kernel is learned on pairs of classes.
@@ -49,42 +62,108 @@ class Settings(NamedTuple):
 
 
 def learn(
-    X: object, y: object, sample_weight: object, groups: object, parts: Settings, options: Options
+    X: object,
+    y: object,
+    sample_weight: object,
+    groups: object,
+    settings: Settings,
+    options: Options,
 ) -> Fit:
     with parallel.limit(options.n_threads):
-        with progress_bar(parts.progress, "learn", " steps") as show:
-            rows = read_table(X, parts.categorical, parts.kinds)
-            data = Dataset.read(
-                rows.table, rows, X, y, sample_weight, options.classes, options.class_weight
-            )
-            refuse_row_numbers(rows, data.labels.hard(), parts.kinds)
+        with progress_bar(settings.progress, "learn", " steps") as show:
+            data, own, groups = _read(X, y, sample_weight, groups, settings, options)
+            assert isinstance(data.rows, TableRows)
             # Settings are checked, and splits made, before the long work.
-            landmarks = choose_landmarks(data, _sized(options, parts.n_landmarks, data))
-            folds = splits.requested(parts.cv, groups, X, data, options.seed)
+            blocks = propose_blocks(data.rows, options.local_memory)
+            sized = partial(_sized, options, settings.n_landmarks, bool(blocks), bool(own))
+            landmarks = choose_landmarks(data, sized(data))
+            folds = splits.requested(settings.cv, groups, X, data, options.seed)
             if isinstance(folds, int):
                 folds = splits.stratified(data, np.arange(len(data)), folds, options.seed)
             if groups is not None:
                 groups = labelling.distinct(np.asarray(groups), "groups")[1]
             rng = np.random.default_rng(options.seed)
-            seen = observe(data, groups, rng)
-            kernel, loss = learn_kernel(rows.table, seen, rng, show)
+            seen = observe(data, groups, rng, _OWN_KERNEL_ROWS if own else MOST_ROWS)
+            weights, counts = seen.class_weights.sum(axis=1), _level_counts(data)
+            encoding = Encoding.of(data.rows.table, seen.rows.dense(), weights, counts)
+            learned, amplitudes, loss = learn_kernel(encoding, own, seen, rng, show)
             C = _default_C(int(data.present.sum()), loss) / seen.unit
             if seen.row_variance:
-                kernel = kernel._with_row_effects(seen.row_variance / (C * seen.unit))
+                learned = learned._with_row_effects(seen.row_variance / (C * seen.unit))
+            others = list(map(operator.mul, amplitudes, own))
+            if blocks:
+                rows, split = (data, folds[-1]) if folds else (seen.data, None)
+                learned = with_blocks(
+                    learned, others, blocks, rows, split, C, seen.unit, options, show
+                )
+            kernel = sum(others, learned)
             if folds:
                 C = _held_out_C(Folds(data, kernel, landmarks, options, folds), C, show)
         if seen.data is not data:
-            landmarks = choose_landmarks(seen.data, _sized(options, parts.n_landmarks, seen.data))
-        options = replace(options, solver=Solver(progress=parts.progress))
-        landmarks, pilot = by_residuals(seen.data, kernel, landmarks, C, options)
+            landmarks = choose_landmarks(seen.data, sized(seen.data))
+        options = replace(options, solver=Solver(progress=settings.progress))
+        pilot = None
+        if not learned.blocks:  # with them, a pilot fit costs as much as the final one
+            landmarks, pilot = by_residuals(seen.data, kernel, landmarks, C, options)
         return train(seen.data, kernel, landmarks, [C], options, pilot)[0]
 
 
-def _sized(options: Options, n_landmarks: int | str | None, data: Dataset) -> Options:
+def _read(
+    X: object,
+    y: object,
+    sample_weight: object,
+    groups: object,
+    settings: Settings,
+    options: Options,
+) -> tuple[Dataset, list[Kernel], object]:
+    """The data, the kernels of its columns of sequences and vectors, and the groups."""
+    frame = read_frame(X, "X")
+    asked = inference.by_position(frame, settings.kinds, settings.categorical)
+    if odd := [kind for kind in asked.values() if not isinstance(kind, (str, Kernel))]:
+        raise TypeError(f"each entry of kinds must be a string or a kernel, got {odd[0]!r}")
+    # Explicit splits count the empty rows too.
+    if (
+        isinstance(settings.cv, int | None)
+        and (kept := inference.filled_rows(frame, y)) is not None
+    ):
+        require_same_order({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
+        frame = frame.only(kept)
+        y, sample_weight, groups = (
+            given if given is None or np.isscalar(given) else labelling.as_array(given, "y")[kept]
+            for given in (y, sample_weight, groups)
+        )
+    kinds = {place: kind if isinstance(kind, str) else OWN_KERNEL for place, kind in asked.items()}
+    rows = inference.read_table(frame, kinds)
+    data = Dataset.read(
+        rows.table, rows, X, y, sample_weight, options.classes, options.class_weight
+    )
+    data.present  # noqa: B018 (one class is the plainer fault)
+    inference.require_usable(rows, data.labels.hard(), asked)
+    given = {place: kind for place, kind in asked.items() if isinstance(kind, Kernel)}
+    return data, own_kernels(rows, given), groups
+
+
+def _level_counts(data: Dataset) -> dict[int, str]:
+    """For each column of many levels, as `Feature.counts`."""
+    assert isinstance(data.rows, TableRows)
+    values, counts = data.weighted_rows().rows.dense(), {}
+    for place, kind in enumerate(data.rows.table.columns):
+        if isinstance(kind, Category) and len(kind.levels) > MANY_LEVELS:
+            codes = values[:, place].astype(np.intp)
+            own = np.bincount(codes[codes >= 0], minlength=len(kind.levels)).clip(1)
+            counts[place] = base64.b64encode(own.astype("<u4").tobytes()).decode()
+    return counts
+
+
+def _sized(
+    options: Options, n_landmarks: int | str | None, has_blocks: bool, has_own: bool, data: Dataset
+) -> Options:
     if not (isinstance(n_landmarks, str) and n_landmarks == "auto"):
         return replace(options, n_landmarks=n_landmarks)  # type: ignore[arg-type]
-    factor = math.sqrt(data.present.sum() - 1)
-    if np.count_nonzero(data.weights) <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
+    factor, n_rows = math.sqrt(data.present.sum() - 1), np.count_nonzero(data.weights)
+    if has_blocks and not has_own:
+        return replace(options, n_landmarks=_LANDMARKS_BESIDE_BLOCKS)
+    if n_rows <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
         return options
     return replace(options, n_landmarks=int(_LANDMARKS * min(factor, _MOST_LANDMARK_FACTOR)))
 

@@ -17,6 +17,7 @@ from .._base.types import TINY, Array
 from .._data import duplicates
 from .._data.dataset import Dataset
 from .._data.duplicates import Duplicates
+from .._data.rows import Rows
 
 # More rows of a class than this would never come up in a batch.
 MOST_ROWS = 50_000
@@ -36,15 +37,17 @@ _VARIANCE_PER_SHARE, _MOST_VARIANCE = 40.0, 6.0
 
 class Observations(NamedTuple):
     data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
-    values: Array  # (observations, columns)
+    rows: Rows  # one for each observation
     class_weights: Array  # (observations, classes that have any weight)
     groups: Array | None
     unit: float  # the weight in `data` that is worth one observation
     row_variance: float  # of an effect that each distinct row should have to itself, in log-odds
 
 
-def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Observations:
-    chosen = _sample(data, rng)
+def observe(
+    data: Dataset, groups: Array | None, rng: np.random.Generator, most: int = MOST_ROWS
+) -> Observations:
+    chosen = _sample(data, rng, most)
     sample = data[chosen]
     found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
     hidden = _behind_identifiers(sample, found)
@@ -64,7 +67,7 @@ def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Ob
     whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
     return Observations(
         duplicates.merged(sample, rows, group_of_row) if whole else data,
-        sample.rows[first].dense(),
+        sample.rows[first],
         class_weights,
         None if groups is None else groups[chosen][first],
         _pooled_unit(units, totals * thinning[data.present]),
@@ -72,17 +75,17 @@ def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Ob
     )
 
 
-def _sample(data: Dataset, rng: np.random.Generator) -> Array:
+def _sample(data: Dataset, rng: np.random.Generator, most: int) -> Array:
     rows = np.flatnonzero(data.weights)
     if len(rows) <= _SORTED_ROWS:
         return rows[np.lexsort((data.labels.hard()[rows], *data.rows[rows].dense().T))]
-    if len(rows) <= MOST_ROWS:
+    if len(rows) <= most:
         return rows
     # Large classes are thinned first, so that a rare one keeps all its rows.
     classes = data.labels.hard()[rows]
     sizes = np.bincount(classes)
     ordered = np.sort(sizes)
-    quota = np.max((MOST_ROWS - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1))
+    quota = np.max((most - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1))
     return rows[rng.random(len(rows)) * sizes[classes] < quota]
 
 
@@ -105,6 +108,7 @@ def _behind_identifiers(data: Dataset, found: Duplicates) -> Duplicates | None:
     """The copies among rows that differ only in whole numbers that are different in every row."""
     values = data.rows.dense()
     whole = np.flatnonzero((values[:100] % 1 == 0).all(axis=0))
+    whole = np.setdiff1d(whole, list(getattr(data.rows, "pools", ()))).astype(np.intp)
     unique = [place for place in whole if len(np.unique(values[:, place])) == len(data)]
     if not unique:
         return None

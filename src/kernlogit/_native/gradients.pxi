@@ -21,11 +21,11 @@ cdef inline vec summand_slope(Summand* kind, vec x, vec y) noexcept nogil:
         return step + step
 
 
-cdef inline void add_partials(
+cdef inline void add_slopes(
     Summand* kind, const Operands* data, Py_ssize_t first_row, Py_ssize_t n_rows,
-    Py_ssize_t column, const vec* partials, real* out,
+    Py_ssize_t column, const vec* slopes, real* out,
 ) noexcept nogil:
-    """Add the rows' partials on a panel of columns to `out`, which is packed as they are."""
+    """Add the rows' slopes on a panel of columns to `out`, which is packed as they are."""
     cdef vec totals[FEATURES_ABREAST]
     cdef vec y[FEATURES_ABREAST]
     cdef Py_ssize_t places[FEATURES_ABREAST]
@@ -45,7 +45,7 @@ cdef inline void add_partials(
                 x = data.x + (first_row + row) * data.x_stride
                 for k in range(FEATURES_ABREAST):
                     totals[k] = fma(
-                        partials[row * VECS + part], summand_slope(kind, splat(x[places[k]]), y[k]),
+                        slopes[row * VECS + part], summand_slope(kind, splat(x[places[k]]), y[k]),
                         totals[k],
                     )
             for k in range(FEATURES_ABREAST):
@@ -55,7 +55,7 @@ cdef inline void add_partials(
 cdef void pull_panel(
     const Code* code, const Operands* weights, Py_ssize_t column, real* out
 ) noexcept nogil:
-    cdef vec partials[TILE * VECS]
+    cdef vec slopes[TILE * VECS]
     cdef vec factors[REGISTER_TILE]
     cdef const Operands* data = &code.steps[0].data
     cdef Metric metric = code.steps[0].metric
@@ -66,21 +66,21 @@ cdef void pull_panel(
         n_rows = tile_extent(code.n_rows, tile)
         for strip in range(ceil_div(n_rows, STRIP_ROWS)):
             run_strip(
-                code, first + strip * STRIP_ROWS, column, STRIP_ROWS, partials + strip * STRIP, False
+                code, first + strip * STRIP_ROWS, column, STRIP_ROWS, slopes + strip * STRIP, False
             )
         for group in range(ceil_div(n_rows, ROWS)):
             copy_given(weights, first + group * ROWS, column, factors)
             for i in range(REGISTER_TILE):
-                partials[group * REGISTER_TILE + i] = partials[group * REGISTER_TILE + i] * factors[i]
+                slopes[group * REGISTER_TILE + i] = slopes[group * REGISTER_TILE + i] * factors[i]
         if metric == DOT:
-            add_partials(<Product*>NULL, data, first, n_rows, column, partials, out)
+            add_slopes(<Product*>NULL, data, first, n_rows, column, slopes, out)
         elif metric == MANHATTAN:
-            add_partials(<Absolute*>NULL, data, first, n_rows, column, partials, out)
+            add_slopes(<Absolute*>NULL, data, first, n_rows, column, slopes, out)
         elif metric == CHI_SQUARED:
-            add_partials(<ChiSquare*>NULL, data, first, n_rows, column, partials, out)
+            add_slopes(<ChiSquare*>NULL, data, first, n_rows, column, slopes, out)
         else:
-            add_partials(<Square*>NULL, data, first, n_rows, column, partials, out)
-        add_partials(<Unequal*>NULL, data, first, n_rows, column, partials, out)
+            add_slopes(<Square*>NULL, data, first, n_rows, column, slopes, out)
+        add_slopes(<Unequal*>NULL, data, first, n_rows, column, slopes, out)
     restore_mode(mode)
 
 

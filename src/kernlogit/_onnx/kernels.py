@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 import numpy as np
@@ -22,11 +22,21 @@ from .graph import Tensor
 _MOST_EXPANDED = 1e4
 
 
-def values(rows: Tensor, centers: Points) -> Tensor:
+def values(rows: Tensor, vectors: Mapping[int, Tensor], centers: Points) -> Tensor:
+    """`vectors` are the inputs of a table's columns that hold one in each cell."""
+
     def of_term(term: Term) -> Tensor:
         x = rows
         for place, step in enumerate(term.maps):
-            x = _mapped(term, step, x, centers.after(term.maps[:place]))
+            before = centers.after(term.maps[:place])
+            if vectors and not place and isinstance(step, maps.Columns):
+                chosen = step.positions(before.n_columns, before.names)
+                first, *others = (
+                    vectors.get(column) or rows.columns([column]) for column in chosen
+                )
+                x = first.beside(*others)
+            else:
+                x = _mapped(term, step, x, before)
         return _profile(term, _metric(term, x, centers.after(term.maps)))
 
     return centers.formula.combine(map(of_term, centers.formula.terms))

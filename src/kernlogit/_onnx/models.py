@@ -12,10 +12,10 @@ from .._base.losses import all_columns
 from .._base.types import Array, Dtype
 from .._data.frames import match_names
 from .._data.schema import Schema
-from .._data.table import TableSchema
+from .._data.table import TableRows, TableSchema
 from .._fit.predictor import Predictor
 from . import kernels, tables
-from .graph import DOUBLE, INTEGER, Graph, ModelProto, helper
+from .graph import DOUBLE, INTEGER, Graph, ModelProto, Tensor, helper
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer
@@ -30,23 +30,28 @@ def to_onnx(
     model: Predictor, prefix: str = "kl", dtypes: Sequence[Dtype] | None = None, raw: bool = False
 ) -> ModelProto:
     """`dtypes` are those of a table's inputs. With `raw`, scores stand in for probabilities."""
-    schema, (centers, coef, intercept) = model.schema, model.function
+    schema, (centers, coef, intercept, linear) = model.schema, model.function
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
     if clashes := [name for name in names if name in (*_OUTPUTS, "")]:
         raise ValueError(f"an ONNX input cannot be named {clashes[0]!r}; rename that column")
     graph = Graph(names, prefix)
-    if isinstance(schema, TableSchema):
-        rows = tables.read(graph, schema, dtypes)
+    vectors: dict[int, Tensor] = {}
+    if isinstance(centers.rows, TableRows):
+        new_levels = linear.new_levels if linear else centers.rows.new_levels()
+        rows, vectors = tables.read(graph, centers.rows.table, dtypes, new_levels)
     else:
         rows = graph.input("X", DOUBLE, [None, schema.n_columns], ", ".join(schema.names or ()))
-    intercept = intercept[np.newaxis]
-    if not model.multilabel:  # skl2onnx's raw scores of two classes are -f and f
-        coef, intercept = (
-            all_columns(x, -x if raw else np.zeros_like(x)) for x in (coef, intercept)
-        )
-    scores = kernels.values(rows, centers) @ coef + np.maximum(intercept, _NEVER)
+
+    def widened(x: Array) -> Array:
+        """skl2onnx's raw scores of two classes are -f and f."""
+        return x if model.multilabel else all_columns(x, -x if raw else np.zeros_like(x))
+
+    scores = kernels.values(rows, vectors, centers) @ widened(coef)
+    scores += np.maximum(widened(intercept[np.newaxis]), _NEVER)
+    if linear:
+        scores += tables.linear_scores(linear.blocks, linear.ids, widened(linear.coef), rows)
     labels, shape = _labels(model), [None, len(model.classes)]
     if model.multilabel:
         label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=_OUTPUTS[0])

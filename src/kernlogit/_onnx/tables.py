@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
+from functools import reduce
 
 import numpy as np
 
 from .._base.types import Array, Dtype
 from .._data import spelling
-from .._data.column_types import UNSEEN, Category, ColumnType, Date, Ignored
+from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
+from .._data.column_types.categories import UNSEEN
 from .._data.table import TableSchema
-from .._gram.embedding import DAY, YEAR, Embedding, Feature
+from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
+from .._gram.linear import ID_BITS, SparseBlocks
 from .graph import DOUBLE, INTEGER, TEXT, Graph, Tensor
 
 # How a missing value reads once it has been made text.
@@ -24,18 +26,37 @@ def input_names(table: TableSchema) -> Sequence[str]:
     return table.names or [f"x{place}" for place in range(table.n_columns)]
 
 
-def read(graph: Graph, table: TableSchema, dtypes: Sequence[Dtype] | None) -> Tensor:
-    """The floats that `TableRows` holds. `dtypes` are those of the inputs, if they are fixed."""
-    columns = zip(input_names(table), table.columns, dtypes or repeat(None), strict=False)
-    first, *others = (_column(graph, *column) for column in columns)
-    return first.beside(*others)
+def read(
+    graph: Graph, table: TableSchema, dtypes: Sequence[Dtype] | None, new_levels: Sequence[str]
+) -> tuple[Tensor, dict[int, Tensor]]:
+    """The floats that `TableRows` holds, and its vectors. `dtypes` are the inputs', if fixed."""
+    columns, vectors = [], {}
+    for place, (name, kind) in enumerate(zip(input_names(table), table.columns, strict=True)):
+        if isinstance(kind, Vector):
+            vectors[place] = graph.input(name, DOUBLE, [None, kind.width], "a vector")
+            columns.append(vectors[place].columns([0]))
+        else:
+            columns.append(
+                _column(graph, name, kind, dtypes[place] if dtypes else None, new_levels)
+            )
+    return columns[0].beside(*columns[1:]), vectors
 
 
-def _column(graph: Graph, name: str, kind: ColumnType, dtype: Dtype | None) -> Tensor:
+def _column(
+    graph: Graph, name: str, kind: ColumnType, dtype: Dtype | None, new_levels: Sequence[str]
+) -> Tensor:
+    if isinstance(kind, Text):
+        raise TypeError(
+            f"the {kind.kind} column {name!r} cannot be exported: ONNX has no standard operators "
+            f'for it. Learn with kinds={{{name!r}: "ignore"}}, or pass features of it as a vector'
+        )
+    if isinstance(kind, Ordinal):
+        codes = _column(graph, name, kind.category, dtype, ())
+        return codes.apply("Less", 0.0).apply("Where", math.nan, codes)
     if isinstance(kind, Category):
         if dtype is None or dtype.kind in "OU":
             text = graph.input(name, TEXT, [None, 1], "a level; empty if missing")
-            return _looked_up(text, "strings", _codes_of_texts(kind))
+            return _looked_up(text, "strings", _codes_of_texts(kind, new_levels))
         return _numeric_levels(graph, name, kind, dtype)
     if isinstance(kind, Ignored):
         if kind.numeric if dtype is None else dtype.kind not in "OU":
@@ -58,14 +79,15 @@ def _looked_up(
     )
 
 
-def _codes_of_texts(kind: Category) -> dict[str, int]:
+def _codes_of_texts(kind: Category, new_levels: Sequence[str]) -> dict[str, int]:
     """The code of every text that training saw, and of the usual other spellings."""
     texts = list(kind.spellings)
     for level in (*_MISSING, *kind.levels):
         texts += level, level.lower(), level.upper(), level.title()
         texts += f" {level}", f"{level} ", f"{level}.0"
         texts += (unicodedata.normalize(form, level) for form in ("NFC", "NFD"))
-    return {text: code for text in dict.fromkeys(texts) if (code := kind.code(text)) != UNSEEN}
+    known = {text: code for text in dict.fromkeys(texts) if (code := kind.code(text)) > UNSEEN}
+    return known | {text: kind.code(text) for text in new_levels}
 
 
 def _numeric_levels(graph: Graph, name: str, kind: Category, dtype: Dtype) -> Tensor:
@@ -77,7 +99,7 @@ def _numeric_levels(graph: Graph, name: str, kind: Category, dtype: Dtype) -> Te
     else:
         values = sorted(int(key) for key in keys if key.lstrip("-").isdigit())
         values = [value for value in values if abs(value) < 2**63]
-    codes = {value: code for value in values if (code := kind.code(value)) != UNSEEN}
+    codes = {value: code for value in values if (code := kind.code(value)) > UNSEEN}
     if kind.levels and not codes:
         raise TypeError(
             f"column {name!r} has levels such as {kind.levels[0]!r}, but its input is {dtype}"
@@ -98,11 +120,38 @@ def embed(embedding: Embedding, table: Tensor) -> Tensor:
     numbers = [_linear_spline(x, *warp) for x, warp in zip(seen, embedding.warps, strict=False)]
     if embedding.mixing is not None:
         numbers = [numbers[0].beside(*numbers[1:]) @ embedding.mixing]
-    first, *others = *numbers, *seen[count:]
+    narrowed = (
+        x.apply("Less", float(UNSEEN)).apply("Where", x.modulo(NEW_CODES) + (UNSEEN - 1.0), x)
+        for x in seen[count:]
+    )
+    first, *others = *numbers, *narrowed
     return first.beside(*others)
 
 
+def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) -> Tensor:
+    """Each block of levels looks up one row of coefficients, as in _gram/linear.py."""
+    parts = []
+    for number, block in enumerate(linear.blocks):
+        size, own = 1 << ID_BITS // len(block.columns), ids >> ID_BITS == number
+        codes = (
+            table.columns([c]).apply("Cast", to=INTEGER).apply("Mod", size) for c in block.columns
+        )
+        keys = reduce(lambda first, second, size=size: first * size + second, codes)  # type: ignore[misc]
+        places = keys.apply("Reshape", np.array([-1])).apply(
+            "LabelEncoder",
+            keys_int64s=(ids[own] - (number << ID_BITS)).tolist(),
+            values_int64s=list(range(own.sum())),
+            default_int64=-1,
+        )
+        rows = np.pad(coef[own] * math.sqrt(block.amplitude), ((0, 1), (0, 0)))
+        parts.append(table.graph.apply("Gather", rows, places))
+    return sum(parts[1:], parts[0])
+
+
 def _feature(feature: Feature, table: Tensor) -> Tensor:
+    if feature.counts:
+        codes = table.columns([feature.column]).apply("Max", -1.0).apply("Cast", to=INTEGER)
+        return table.graph.apply("Gather", np.append(feature.count_table(), 1.0), codes)
     values = _TRANSFORMS[feature.transform](table.columns([feature.column]))
     if feature.imputation:
         place, knots, heights = feature.imputation

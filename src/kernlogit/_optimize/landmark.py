@@ -2,7 +2,8 @@
 
 This is the Nystrom method of Williams and Seeger (2001). It is solved in the basis's coordinates,
 where gradients are plain and a direction is its own image. Each method is one exchange of
-landmark-sized arrays with the shards.
+landmark-sized arrays with the shards. Any sparse linear part F adds F w to the scores and
+|w|^2 / (2C) to the penalty, and w follows the coordinates in x.
 """
 
 from __future__ import annotations
@@ -74,7 +75,13 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         n_rows, totals = shards.total(Shard.census)
         trace = _TRACE_PER_LANDMARK * len(basis) * totals.sum() / n_rows
         trace *= basis.points.diagonal.max()
-        return cls(C, fit_intercept, len(basis), n_rows, totals, trace, basis, shards)
+        return cls(
+            C, fit_intercept, len(basis) + shards.n_linear, n_rows, totals, trace, basis, shards
+        )
+
+    @property
+    def n_landmarks(self) -> int:
+        return len(self.basis)
 
     @cached_property
     def scale(self) -> float:
@@ -93,16 +100,22 @@ class LandmarkProblem(Problem[LandmarkIterate]):
 
     def precisions(self, x0: Array) -> list[Precision]:
         width, precision = self.single_width, FULL
-        if width and single_helps(self.basis.points, self.n_rows * self.size, self.shards.memory):
-            precision = Precision(SINGLE, width if width < self.size else None)
-        width = precision.width or self.size
+        if width and single_helps(
+            self.basis.points, self.n_rows * self.n_landmarks, self.shards.memory
+        ):
+            precision = Precision(SINGLE, width if width < self.n_landmarks else None)
+        width = precision.width or self.n_landmarks
         few = math.ceil(_COARSE_SHARE * width / TILE) * TILE
-        if 2 * few > width or self.n_rows * width <= _COARSE_ENTRIES or x0[few : self.size].any():
+        if (
+            2 * few > width
+            or self.n_rows * width <= _COARSE_ENTRIES
+            or x0[few : self.n_landmarks].any()
+        ):
             return [precision]
         return [Precision(precision.dtype, few, coarse=True), precision]
 
     def at(self, x: Array, precision: Precision, *, checked: bool = False) -> LandmarkIterate:
-        checked = checked or bool(precision.width and x[precision.width : self.size].any())
+        checked = checked or bool(precision.width and x[precision.width : self.n_landmarks].any())
         return self._iterate(x, self._position(x, FULL if checked else precision, precision))
 
     def moved(self, start: LandmarkIterate, step: Array, image: Array) -> LandmarkIterate:
@@ -112,8 +125,10 @@ class LandmarkProblem(Problem[LandmarkIterate]):
     def hessian_times(self, iterate: LandmarkIterate, direction: Array) -> tuple[Array, Array]:
         at = replace(iterate.position, stored=iterate.precision)
         along = self._position(direction, iterate.precision, iterate.precision)
-        change, by_intercept = self.shards.sweep(Shard.hessian_times, at, along)
-        change = self.basis.whiten(change) + direction[: self.size] / self.C
+        change, by_linear, by_intercept = self.shards.sweep(Shard.hessian_times, at, along)
+        change = (
+            np.concatenate([self.basis.whiten(change), by_linear]) + direction[: self.size] / self.C
+        )
         return direction.copy(), self.join(change, by_intercept)
 
     def euclidean(self, gradient: Array) -> Array:
@@ -140,14 +155,16 @@ class LandmarkProblem(Problem[LandmarkIterate]):
 
     def _position(self, x: Array, precision: Precision, stored: Precision) -> Position:
         coordinates, intercept = self.split(x)
-        coef = self.basis.coefficients(coordinates, precision.width)
-        return Position(coef, intercept, precision, stored)
+        coef = self.basis.coefficients(coordinates[: self.n_landmarks], precision.width)
+        return Position(coef, intercept, precision, stored, coordinates[self.n_landmarks :])
 
     def _iterate(self, x: Array, position: Position) -> LandmarkIterate:
         sums = Sums(*self.shards.sweep(Shard.gradient, position))
         coordinates = x[: self.size]
         value = sums.loss + float(np.vdot(coordinates, coordinates)) / (2 * self.C)
-        gradient = self.basis.whiten(sums.by_coef) + coordinates / self.C
+        gradient = coordinates / self.C
+        gradient[: self.n_landmarks] += self.basis.whiten(sums.by_coef)
+        gradient[self.n_landmarks :] += sums.by_linear
         gradient = self.join(gradient, sums.by_intercept)
         return LandmarkIterate(self.C, x, value, gradient, position.stored, self, position, sums)
 
@@ -178,6 +195,7 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         in_gradient = self.C / 2 * (weakening * (math.sqrt(square) + error) ** 2 - square)
         if self.fit_intercept:
             largest = math.sqrt(self.scale) * (np.abs(iterate.x).max() + np.linalg.norm(iterate.x))
+            largest += np.abs(iterate.scores).max() if self.shards.n_linear else 0
             largest += np.abs(position.intercept).max()
             in_gradient += intercept_allowance(sums.by_intercept, sums.residual_size, largest)
         in_value = unit * spread * (4 * residual_norm + spread / self.C)

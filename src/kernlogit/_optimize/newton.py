@@ -175,6 +175,8 @@ class _Newton(Generic[IterateT]):
     def _step(self, start: IterateT, forcing: float) -> IterateT:
         preconditioner = self.stage.preconditioner
         preconditioner.update(start)
-        forcing = 1.0 if preconditioner.is_exact else forcing
-        step, image = newton_direction(self.hessp, start, preconditioner, forcing)
+        forcing = 1.0 if preconditioner.is_exact else forcing * preconditioner.forcing_factor
+        step, image = newton_direction(
+            self.hessp, start, preconditioner, forcing, preconditioner.window
+        )
         return line_search(self.stage.problem, start, step, image)

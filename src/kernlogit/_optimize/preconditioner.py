@@ -16,6 +16,7 @@ from .._gram.cholesky import PivotedCholesky
 from .._gram.operators import CHEAP_VALUE, Precision
 from .._gram.points import Points
 from .problem import IterateT
+from .step import WINDOW
 
 # Applying the factors is bound by memory: an entry costs as much as this many multiply-adds.
 _ENTRY_COST = 20
@@ -43,6 +44,8 @@ class Preconditioner(ABC, Generic[IterateT]):
     """An approximate inverse Hessian."""
 
     is_exact = False  # whether, since the last update, one direction is the whole Newton step
+    window = WINDOW  # the earlier directions that a new one is made conjugate to
+    forcing_factor = 1.0  # on the share of its gain at which a Newton step ends
 
     @abstractmethod
     def update(self, iterate: IterateT) -> None:

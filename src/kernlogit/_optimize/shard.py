@@ -18,6 +18,7 @@ from .._base.losses import Curvature, InterceptTerms, Loss
 from .._base.types import Array
 from .._data.rows import Rows
 from .._gram import blocks
+from .._gram.linear import DesignMatrix
 from .._gram.operators import Precision, Strips
 from .problem import ROUNDING_UNIT
 
@@ -32,6 +33,7 @@ class Position:
     intercept: Array
     precision: Precision
     stored: Precision
+    linear: Array  # (features of the sparse linear part, scores)
 
 
 class Sums(NamedTuple):
@@ -44,6 +46,7 @@ class Sums(NamedTuple):
     squared_curvature: float
     residual_size: float
     squared_residuals: float  # each times K(x, x)
+    by_linear: Array | float = 0.0
 
 
 def add(first: Answer, second: Answer) -> Answer:
@@ -55,6 +58,7 @@ class Shards(ABC):
 
     memory: float  # for stored kernel values
     passes = 0
+    n_linear = 0  # the features of the sparse linear part
 
     @abstractmethod
     def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
@@ -67,8 +71,11 @@ class Shards(ABC):
 
 
 class Shard:
-    def __init__(self, strips: Strips, loss: Loss, index: int = 0) -> None:
+    def __init__(
+        self, strips: Strips, loss: Loss, index: int = 0, design: DesignMatrix | None = None
+    ) -> None:
         self.strips = strips
+        self.design = design
         self.loss = loss
         self.index = index
         self._at: Position | None = None
@@ -92,13 +99,17 @@ class Shard:
             known is not None
             and known.precision == at.precision
             and np.array_equal(known.coef, at.coef)
+            and np.array_equal(known.linear, at.linear)
         )
+
+    def _linear_scores(self, at: Position) -> Array:
+        return self.design.times(at.linear) if self.design else np.zeros_like(self._kernel_scores)
 
     def scores(self, at: Position) -> Array:
         if not self._has_scores(at):
-            self._at = self._curvatures = None
+            self._at, self._curvatures, self._kernel_scores = None, None, self._linear_scores(at)
             for span, strip in self.strips.each(at.precision, at.stored, reused=False):
-                self._kernel_scores[span] = strip.product(at.coef)
+                self._kernel_scores[span] += strip.product(at.coef)
             self._at = at
         return self._kernel_scores + at.intercept
 
@@ -119,13 +130,17 @@ class Shard:
 
     def gradient(self, at: Position) -> Sums:
         known, self._at, self._curvatures = self._has_scores(at), None, None
-        curvatures = np.empty_like(self._kernel_scores)
+        self._kernel_scores = self._kernel_scores if known else self._linear_scores(at)
+        curvatures, by_score = (
+            np.empty_like(self._kernel_scores),
+            np.empty_like(self._kernel_scores),
+        )
         sums = Sums(0.0, np.zeros_like(at.coef), 0 * at.intercept, 0 * at.intercept, 0.0, 0.0, 0.0)
         for span, strip in self.strips.each(at.precision, at.stored, reused=not known):
             if not known:
-                self._kernel_scores[span] = strip.product(at.coef)
+                self._kernel_scores[span] += strip.product(at.coef)
             loss = self.loss[span].at(self._kernel_scores[span] + at.intercept)
-            curvatures[span] = loss.curvature.weights
+            curvatures[span], by_score[span] = loss.curvature.weights, loss.residuals
             residuals, curvature = loss.residuals, loss.curvature.diagonal
             part = Sums(
                 loss.total,
@@ -138,17 +153,25 @@ class Shard:
             )
             sums = Sums(*add(sums, part))
         self._at, self._curvatures = at, curvatures
-        return sums
+        return (
+            sums._replace(by_linear=self.design.transposed_times(by_score)) if self.design else sums
+        )
 
-    def hessian_times(self, at: Position, direction: Position) -> tuple[Array, Array]:
-        curvatures = self._curvature(at).weights
+    def hessian_times(self, at: Position, direction: Position) -> tuple[Array, Array, Array]:
+        curvatures, by_score = self._curvature(at).weights, self._linear_scores(direction)
         change, by_intercept = np.zeros_like(direction.coef), np.zeros_like(at.intercept)
         for span, strip in self.strips.each(direction.precision, direction.stored, reused=True):
-            scores = strip.product(direction.coef) + direction.intercept
-            weighted = Curvature(curvatures[span]).times(scores)
+            scores = strip.product(direction.coef) + by_score[span] + direction.intercept
+            by_score[span] = weighted = Curvature(curvatures[span]).times(scores)
             change += strip.product(weighted, transposed=True)
             by_intercept += np.einsum("ij->j", weighted)
-        return change, by_intercept
+        by_linear = self.design.transposed_times(by_score) if self.design else direction.linear
+        return change, by_linear, by_intercept
+
+    def linear_curvature(self, at: Position) -> tuple[Array]:
+        """The diagonal of the loss's Hessian in the linear coefficients."""
+        assert self.design is not None
+        return (self.design.transposed_times(self._curvature(at).diagonal, squared=True),)
 
     def intercept_terms(self, at: Position) -> InterceptTerms:
         return self.loss.at(self.scores(at)).intercept_terms()
@@ -186,9 +209,12 @@ class Shard:
 
 
 class OneShard(Shards):
-    def __init__(self, strips: Strips, loss: Loss) -> None:
+    def __init__(self, strips: Strips, loss: Loss, design: DesignMatrix | None = None) -> None:
         self.strips, self.loss, self.memory = strips, loss, strips.memory
-        self._shard = Shard(strips, loss)
+        self.n_linear, self._shard = (
+            len(design.ids) if design else 0,
+            Shard(strips, loss, 0, design),
+        )
 
     def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
         return method(self._shard, *arguments)

@@ -36,6 +36,7 @@ def newton_direction(
     start: IterateT,
     inverse: Callable[[Array], Array],
     forcing: float,
+    window: int = WINDOW,
 ) -> tuple[Array, Array]:
     """Minimise the quadratic model along conjugate directions. Returns the step and its image.
 
@@ -45,7 +46,7 @@ def newton_direction(
     """
     gradient = start.gradient.copy()
     step, step_image = np.zeros_like(gradient), np.zeros_like(gradient)
-    earlier: deque[tuple[tuple[Array, ...], float]] = deque(maxlen=WINDOW)
+    earlier: deque[tuple[tuple[Array, ...], float]] = deque(maxlen=window)
     total_gain = 0.0
     for _ in range(_MAX_DIRECTIONS):
         direction = np.ascontiguousarray(inverse(gradient))

@@ -18,7 +18,7 @@ from .preconditioner import Preconditioner
 from .problem import IterateT, Problem
 from .shard import OneShard
 from .step import EXACT_VECTORS
-from .subsampled import SubsampledPreconditioner
+from .subsampled import SparsePartPreconditioner, SubsampledPreconditioner
 
 # Up to this many scores, all of K is factored and Newton's steps are exact. They converge
 # quadratically, so the fit goes on to the cube of its tolerance, or to this.
@@ -46,7 +46,7 @@ class Strategy:
     def __init__(self, memory: float, seed: int) -> None:
         self._memory, self._seed = memory, seed
         self._nystrom: NystromPreconditioner | None = None
-        self._subsampled = SubsampledPreconditioner(memory, seed)
+        self._subsampled: SubsampledPreconditioner | None = None
 
     def stages(
         self, problem: Problem[IterateT], x0: Array, solved_C: float | None, tol: float, goal: Goal
@@ -56,7 +56,7 @@ class Strategy:
         def stage(
             name: str, own: Problem[IterateT], precision: Precision, goal: Goal
         ) -> Stage[IterateT]:
-            return Stage(name, own, self._preconditioner(own), precision, goal, tol, aim)
+            return Stage(name, own, self.preconditioner(own), precision, goal, tol, aim)
 
         aim = max(tol**3, _FINEST_TOL) if _is_small(problem) else tol
         first, *_ = precisions = problem.precisions(x0)
@@ -81,6 +81,7 @@ class Strategy:
         row_bytes = 8 * entries * problem.n_rows
         if not (
             problem.n_scores > 1
+            and not problem.shards.n_linear
             and problem.size * problem.n_scores >= _FEWEST_UNKNOWNS
             and problem.n_rows <= _MOST_ROWS_PER_LANDMARK * problem.size
             and row_bytes <= _MOST_MEMORY_SHARE * self._memory
@@ -94,9 +95,13 @@ class Strategy:
         dual = ExactProblem.of(gram, loss, problem.C, problem.fit_intercept)
         return dual, Strategy(self._memory - row_bytes, self._seed)
 
-    def _preconditioner(self, problem: Problem[IterateT]) -> Preconditioner[IterateT]:
-        exact = isinstance(problem, ExactProblem)
-        return self._for_exact(problem) if exact else self._subsampled  # type: ignore[arg-type, return-value]
+    def preconditioner(self, problem: Problem[IterateT]) -> Preconditioner[IterateT]:
+        if isinstance(problem, ExactProblem):
+            return self._for_exact(problem)  # type: ignore[return-value]
+        assert isinstance(problem, LandmarkProblem)
+        kind = SparsePartPreconditioner if problem.shards.n_linear else SubsampledPreconditioner
+        self._subsampled = self._subsampled or kind(self._memory, self._seed)
+        return self._subsampled  # type: ignore[return-value]
 
     def _for_exact(self, problem: ExactProblem) -> Preconditioner[ExactIterate]:
         many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _FEW_ROWS)
@@ -110,7 +115,8 @@ class Strategy:
 
 
 def _is_small(problem: Problem[IterateT]) -> bool:
-    return problem.n_rows * problem.n_scores <= _SMALL
+    has_linear = isinstance(problem, LandmarkProblem) and problem.shards.n_linear
+    return problem.n_rows * problem.n_scores <= _SMALL and not has_linear
 
 
 def _continuation(problem: Problem[IterateT], solved_C: float | None) -> list[float]:

@@ -49,9 +49,13 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
     def _rebuild(self, iterate: LandmarkIterate) -> None:
         self._hessian: Hessian | None = None  # freed before its successor is made
         problem = self._problem = iterate.problem
-        width = self._width = iterate.precision.width or problem.size
+        width = self._width = iterate.precision.width or problem.n_landmarks
         self._itemsize = iterate.precision.dtype.itemsize
         self._seen = _landmark_weights(iterate)
+        self._linear = np.zeros((0, problem.n_scores))
+        if problem.shards.n_linear:
+            (curvature_of,) = problem.shards.total(Shard.linear_curvature, iterate.position)
+            self._linear = 1 / (curvature_of + 1 / problem.C)
         self._start()
         count = self._rows_wanted()
         rows, curvature = self._sample(iterate, count)
@@ -133,7 +137,8 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
     def _solve(self, gradient: Array) -> Array:
         problem = self._problem
         assert self._hessian is not None
-        g, g_intercept = problem.split(gradient)
+        whole, g_intercept = problem.split(gradient)
+        g, g_linear = np.split(whole, [problem.n_landmarks])
         by_coef = algebra.multiply(problem.basis.lower, g)
         first = int(problem.fit_intercept)
         subspaces = list(enumerate(zip(self._factors, self._triangles, strict=True)))
@@ -148,6 +153,7 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
             correction = parts[k][first:] - self._outside[k] * inside[k]
             coef[factor.pivots, k] = algebra.solve(lower, correction, transposed=True)
         direction = self._outside * g + algebra.multiply(problem.basis.lower, coef, transposed=True)
+        direction = np.concatenate([direction, self._linear * g_linear])
         if problem.n_scores > 1:
             # A shift common to all classes changes no probability and is best left at zero.
             direction -= direction.mean(axis=1, keepdims=True)
@@ -158,10 +164,26 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         return iterate.problem.C / 2 * float(np.vdot(gradient, gradient))
 
 
+class SparsePartPreconditioner(SubsampledPreconditioner):
+    """Beside a sparse linear part, for which it has only the Hessian's diagonal.
+
+    That takes many cheap directions. So plain conjugate gradients serve, they are restarted
+    less often, and their number is no reason to raise the rank.
+    """
+
+    window, forcing_factor = 1, 0.1
+
+    def __call__(self, gradient: Array) -> Array:
+        return self._solve(gradient)
+
+
 def _landmark_weights(iterate: LandmarkIterate) -> Array:
     """Each class's curvature, shared among the landmarks by their own curvature."""
     coordinates, intercept = iterate.problem.split(iterate.x)
-    scores = algebra.multiply(iterate.problem.basis.lower, coordinates) + intercept
+    scores = (
+        algebra.multiply(iterate.problem.basis.lower, coordinates[: iterate.problem.n_landmarks])
+        + intercept
+    )
     scores = np.ascontiguousarray(scores)
     own = Loss(np.zeros_like(scores), np.ones(len(scores))).at(scores).curvature.diagonal
     own = own + _LEAST_WEIGHT * own.sum(axis=0) / max(1, len(own)) + TINY

@@ -8,10 +8,11 @@ from .._base import checks
 from .._base.types import Matrix
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
-from .._fit.predictor import Expansion, Fit, Predictor
+from .._fit.predictor import Expansion, Fit, Linear, Predictor
 from .._gram.bits import Packed, are_bits
+from .._gram.points import Points
+from .._kernels import dot
 from .._kernels.base import Kernel
-from .._kernels.dot import Linear
 from .description import Plain
 
 FORMAT_VERSION = 3
@@ -40,7 +41,7 @@ def held_centers(predictor: Predictor) -> Matrix | Packed | None:
 def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
     predictor, schema = fit.predictor, fit.predictor.schema
     coef = schema.by_center(predictor.function.centers.rows, predictor.function.coef)
-    intercept = predictor.function.intercept
+    intercept, linear = predictor.function.intercept, predictor.function.linear
     flat = len(predictor.classes) == 2 and not predictor.multilabel
     return {
         "kernel": PRECOMPUTED if schema.gives_kernel else predictor.kernel,
@@ -57,15 +58,19 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
         "exact": fit.exact,
         "multilabel": predictor.multilabel,
         "result": fit.result,
+        "sparse_part": linear and {name: getattr(linear, name) for name in Linear._fields[1:]},
     }
 
 
 def fit_from(fields: dict[str, Plain]) -> Fit:
     schema, rows = read_centers(fields)
     # Precomputed rows know their own dot products.
-    kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else Linear()
+    kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else dot.Linear()
     coef = checks.contiguous(fields["coef"].reshape(len(rows), -1))
-    function = Expansion(kernel._at(rows), coef, np.atleast_1d(fields["intercept"]))
+    formula = kernel._formula()
+    linear = Linear(formula.linear, **fields["sparse_part"]) if formula.linear else None
+    centers = Points(formula.without_linear, rows)
+    function = Expansion(centers, coef, np.atleast_1d(fields["intercept"]), linear)
     predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
     return Fit(predictor, *(fields[name] for name in Fit._fields[1:]))
 
@@ -77,5 +82,5 @@ def read_centers(fields: dict[str, Plain]) -> tuple[Schema, Rows]:
     if centers is None:
         schema = PrecomputedSchema(len(fields["coef"]), names)
     else:
-        schema = kernel._formula().schema_for(centers) or Schema(centers.shape[1], names)
+        schema = kernel._formula().schema_for(centers, names) or Schema(centers.shape[1], names)
     return schema, schema.restored(centers)

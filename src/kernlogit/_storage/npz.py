@@ -19,6 +19,8 @@ from scipy.optimize import OptimizeResult
 from .._base import checks, parallel
 from .._base.types import DOUBLE, Array
 from .._data import schema
+from .._data.column_types import Pool, from_description
+from .._data.table import TableRows, TableSchema
 from .._gram import blocks
 from .._gram.bits import Packed
 from .._kernels.base import Kernel, require_kernel, table_of
@@ -32,6 +34,7 @@ _SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
 _NUMBERS = ("C", "objective", "gap")
 _FLAGS = ("fit_intercept", "converged", "exact", "multilabel")
 _RESULT_ARRAYS = ("x", "history")
+_SPARSE_ARRAYS = ("ids", "coef", "sample")
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
     *(AttributeError, LookupError, TypeError, ValueError),
@@ -64,8 +67,19 @@ def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
         header["classes"] = list(map(_encode_label, classes.tolist()))
     else:
         arrays["classes"] = classes
-    if table := table_of(fields["kernel"]):
-        arrays["centers"] = table.restored(centers).values
+    if part := fields["sparse_part"]:
+        arrays |= {f"sparse_{name}": part[name] for name in _SPARSE_ARRAYS}
+        header["new_levels"] = part["new_levels"]
+    if getattr(centers, "ndim", 0) == 2 and centers.dtype.hasobject:
+        rows = read_centers(fields)[1]
+        assert isinstance(rows, TableRows)
+        arrays["centers"], header["pools"] = rows.values, {}
+        if not table_of(fields["kernel"]):
+            header["columns"] = [kind.described() for kind in rows.table.columns]
+        for place, pool in rows.own_pools().items():
+            arrays[f"pool_{place}_keys"] = pool.keys
+            header["pools"][place] = pool.cells.tolist() if pool.cells.ndim == 1 else None
+            arrays |= {f"pool_{place}_cells": pool.cells} if pool.cells.ndim == 2 else {}
     elif isinstance(centers, Packed):
         arrays |= {"centers_bits": centers.octets, "centers_width": centers.n_columns}
     elif centers is not None and centers.ndim == 1:
@@ -175,10 +189,12 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         centers = np.array(_texts(header["centers"]), object)
     elif header["kernel"] != schema.PRECOMPUTED:
         centers = arrays["centers"]
-    if table := table_of(
-        kernel := description.rebuild(legacy.kernel_description(header["kernel"]))
-    ):
-        centers = table.published(table.checked(arrays["centers"]))
+    table = table_of(kernel := description.rebuild(legacy.kernel_description(header["kernel"])))
+    if "columns" in header:
+        columns = tuple(map(from_description, description.rebuild(header["columns"])))
+        table = TableSchema(len(columns), names and tuple(names), columns)
+    if table:
+        centers = table.published(table.checked(arrays["centers"], _pools(header, arrays)))
     plain = centers.unpacked() if isinstance(centers, Packed) else centers
     if plain is not None and not table:
         kernel._read(plain, "centers")
@@ -186,6 +202,13 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
     n_centers = len(coef) if plain is None else plain.shape[0]
     if classes.ndim != 1 or coef.shape != (n_centers, *per_class) or intercept.shape != per_class:
         raise ValueError("the shapes of its arrays do not agree")
+    fields["sparse_part"] = None
+    if isinstance(kernel, Kernel) and kernel._formula().linear:
+        part = {name: arrays[f"sparse_{name}"] for name in _SPARSE_ARRAYS}
+        checks.finite(part["coef"], "sparse_coef")
+        if not part["ids"].size or part["coef"].shape != (part["ids"].size, *(per_class or (1,))):
+            raise ValueError("the shapes of its sparse part do not agree")
+        fields["sparse_part"] = part | {"new_levels": tuple(header["new_levels"])}
     result = header["result"] | {name: arrays[f"result_{name}"] for name in _RESULT_ARRAYS}
     return fields | {
         "kernel": kernel,
@@ -195,6 +218,16 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         "intercept": intercept if per_class else float(intercept),
         "feature_names": None if names is None else tuple(names),
         "result": OptimizeResult(result),
+    }
+
+
+def _pools(header: dict[str, Plain], arrays: dict[str, Array]) -> dict[int, Pool]:
+    return {
+        int(place): Pool(
+            arrays[f"pool_{place}_keys"],
+            arrays[f"pool_{place}_cells"] if texts is None else np.array(_texts(texts), object),
+        )
+        for place, texts in header.get("pools", {}).items()
     }
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from ..._data.splits import Validation
 from ..._fit.options import Options
+from ..._kernels.base import Kernel
 from ..._learn.learning import Settings, learn
 from ..fit import ClassWeight
 from ..model import model_of
@@ -46,7 +47,7 @@ class LearnedKernelClassifier(Classifier):
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     _: KW_ONLY
-    kinds: Mapping[str | int, str] | None = None
+    kinds: Mapping[str | int, str | Kernel] | None = None
     categorical: Iterable[str | int] | str | int | None = None
     class_weight: ClassWeight = None
     cv: Validation = None

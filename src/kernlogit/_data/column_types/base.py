@@ -1,0 +1,150 @@
+"""What every type of column is. Its errors continue a sentence that names the column."""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..._base.types import DOUBLE, Array
+from .. import spelling
+from ..frames import Column
+
+# Numbers or dates may have strays among them: cells that are neither, and count as missing. They
+# may fill this share of the rows, or any share if they are so few different words.
+_STRAY_SHARE, _FEW_WORDS = 0.1, 5
+# With fewer different values than this, such cells are more likely levels, as in 1, 2, "3+".
+_FEWEST_VALUES = 10
+_MOST_STORED_STRAYS, _SAMPLED_CELLS = 50, 64
+
+# A cell's value, or None if it is not of the type.
+Parser = Callable[[object], float | None]
+
+
+class AmbiguousError(ValueError):
+    """A column with two readings. Each of `choices` is an entry for `kinds` that settles it."""
+
+    def __init__(self, message: str, choices: Sequence[str]) -> None:
+        super().__init__(message)
+        self.choices = choices
+
+
+class Pool(NamedTuple):
+    """Cells that are more than a float. A table holds a digest of each, which is its key here."""
+
+    keys: Array  # (cells,), sorted
+    cells: Array  # (cells,) strings, or (cells, width) numbers
+
+    @classmethod
+    def of(cls, keys: Array, cells: Array) -> Pool:
+        keys, first = np.unique(keys, return_index=True)
+        return cls(keys, cells[first])
+
+    def places(self, keys: Array) -> Array:
+        return np.searchsorted(self.keys, keys)
+
+    def only(self, keys: Array) -> Pool:
+        kept = np.isin(self.keys, keys)
+        return Pool(self.keys[kept], self.cells[kept])
+
+
+class Encoded(NamedTuple):
+    values: Array  # a float for each row
+    pool: Pool | None = None
+
+
+def digest(content: bytes) -> int:
+    """48 bits, which a float holds exactly."""
+    return int.from_bytes(hashlib.blake2b(content, digest_size=6).digest())
+
+
+@dataclass(frozen=True)
+class ColumnType(ABC):
+    """`stored_name` and the fields are part of the file format."""
+
+    stored_name: ClassVar[str]
+
+    @property
+    def kind(self) -> str:
+        """As in `Model.kinds`."""
+        return self.stored_name
+
+    @classmethod
+    def recognise(cls, column: Column, asked: str | None = None) -> Self | None:
+        """The type of this training column, or None to decline it. `asked` is from `kinds`."""
+        return None
+
+    @abstractmethod
+    def read(self, column: Column) -> Encoded: ...
+
+    @abstractmethod
+    def cells(self, values: Array, pool: Pool | None = None) -> Array:
+        """The inverse of `read`: objects that read as these values."""
+
+    def read_quickly(self, cell: object) -> float | None:
+        """The float for one usual cell. None for any other."""
+        return None
+
+    def described(self) -> tuple[object, ...]:
+        """Plain data, which `from_description` takes."""
+        return self.stored_name, *(getattr(self, field.name) for field in fields(self))
+
+
+@dataclass(frozen=True)
+class Ignored(ColumnType):
+    """A column that the model does not use."""
+
+    stored_name = "unused"
+    numeric: bool = False  # whether an ONNX graph takes numbers for it
+
+    @property
+    def kind(self) -> str:
+        return "ignore"
+
+    def read(self, column: Column) -> Encoded:
+        return Encoded(np.full(len(column.values), np.nan))
+
+    def cells(self, values: Array, pool: Pool | None = None) -> Array:
+        return np.full(len(values), None)
+
+
+def mostly(cells: Sequence[object], parse: Callable[[object], object]) -> bool:
+    """Whether half of a sample of these distinct cells can be parsed."""
+    sample = cells[:: len(cells) // _SAMPLED_CELLS + 1]
+    return bool(sample) and sum(parse(cell) is not None for cell in sample) >= len(sample) / 2
+
+
+def strays_among(column: Column, parsed: Sequence[float | None]) -> tuple[str, ...] | None:
+    """The commonest cells that were not parsed, or None if they are too many to be strays.
+
+    `parsed` has an entry for each of `column.filled`.
+    """
+    cells, counts = column.filled
+    failed = np.flatnonzero([value is None for value in parsed])
+    texts = [spelling.level(cells[place]) for place in failed[np.argsort(-counts[failed])]]
+    few_words = len(texts) <= _FEW_WORDS and len(cells) > 2 * _FEWEST_VALUES
+    few = few_words or counts[failed].sum() <= _STRAY_SHARE * counts.sum()
+    if texts and not (few and len(cells) - len(texts) >= _FEWEST_VALUES):
+        return None
+    return tuple(sorted(texts[:_MOST_STORED_STRAYS]))
+
+
+def parse_all(column: Column, parse: Parser, strays: Sequence[str], expected: str) -> Array:
+    """A float for each row. Cells that training did not see may fail only if they are few."""
+    found, places = column.distinct
+    values = [np.nan if spelling.means_missing(cell) else parse(cell) for cell in found]
+    failed = [
+        place
+        for place, value in enumerate(values)
+        if value is None and spelling.level(found[place]) not in strays
+    ]
+    if failed and np.isin(places, failed).sum() > _STRAY_SHARE * len(places):
+        # A lone word, such as "unknown", is no sign of another spelling.
+        first = found[failed[0]]
+        if not (len(failed) == 1 and isinstance(first, str) and not any(map(str.isdigit, first))):
+            raise ValueError(f"must hold {expected}, but holds {first!r:.80}")
+    return np.array(values, DOUBLE)[places]

@@ -1,0 +1,190 @@
+"""Columns of levels, with or without an order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..._base.types import DOUBLE, Array
+from .. import spelling
+from ..frames import Column
+from ..levels import merge_spellings
+from .base import ColumnType, Encoded, Pool, digest
+
+# A category's codes are the positions of its levels, these two, and lower ones for new levels.
+MISSING, UNSEEN = -1, -2
+# Codes must be exact in float32.
+MAX_LEVELS = 2**24
+# An identifier keeps only its common levels, with this many rows. Of its other cells this share,
+# and at least so many, occur only once; and they fill over this share of the column.
+_COMMON, _UNIQUE_SHARE, _FEWEST_UNIQUE, _TAIL_SHARE = 5, 0.9, 10, 0.2
+# So few levels are a closed set. So many rows without any of them show that it was recoded.
+_FEW_LEVELS, _FEWEST_RECODED_ROWS = 10, 20
+_YES_AND_NO = ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0")
+# Levels that pandas.read_csv turns into missing values.
+_BLANKED_BY_PANDAS = {"None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN", "#N/A", "<NA>"}
+
+
+@dataclass(frozen=True)
+class Category(ColumnType):
+    stored_name = "category"
+    levels: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()  # the other texts that training saw, for an ONNX graph
+    keeps_case: bool = False
+    # The code of a missing cell. If training had none, but had the level "None", it is that level.
+    blank_code: int = MISSING
+
+    # Whether each new level has a code of its own, from its digest. Else they are all UNSEEN.
+    is_open: bool = False
+
+    @classmethod
+    def recognise(cls, column: Column, asked: str | None = None) -> Self:
+        """Any column can be a category."""
+        found, places = column.distinct
+        counts: Counter[str] = Counter()
+        for cell, count in zip(found, np.bincount(places).tolist(), strict=True):
+            counts["" if spelling.is_blank(cell) else spelling.level(cell)] += count
+        has_blanks = counts.pop("", 0) > 0
+        rare = [count for count in counts.values() if count < _COMMON]
+        is_identifier = rare.count(1) >= max(_FEWEST_UNIQUE, _UNIQUE_SHARE * sum(rare))
+        # Beside many common levels, the rare ones are just the tail.
+        if is_identifier := is_identifier and sum(rare) > _TAIL_SHARE * counts.total():
+            counts = Counter({text: count for text, count in counts.items() if count >= _COMMON})
+        if len(counts) > MAX_LEVELS:
+            raise ValueError(f"has more than {MAX_LEVELS:,} levels")
+        merged = merge_spellings(counts)
+        levels = sorted(set(merged.level_of.values()))
+        texts = {
+            str.__str__(c)
+            for c in found
+            if isinstance(c, str) and (not c.strip() or spelling.level(c) in counts)
+        }
+        blanked = [code for code, level in enumerate(levels) if level in _BLANKED_BY_PANDAS]
+        return cls(
+            tuple(levels),
+            tuple(sorted(texts.difference(levels))),
+            merged.keeps_case,
+            blanked[0] if len(blanked) == 1 and not has_blanks else MISSING,
+            not is_identifier,
+        )
+
+    def read(self, column: Column) -> Encoded:
+        found, places = column.distinct
+        codes = np.array(list(map(self.code, found)), DOUBLE)
+        if self.levels and (codes < 0).all():
+            unseen = [cell for cell, code in zip(found, codes, strict=True) if code <= UNSEEN]
+            if self._is_recoding(unseen, len(places)):
+                raise ValueError(
+                    f"holds such cells as {unseen[-1]!r:.80}, but in training its levels were "
+                    f"such as {self.levels[0]!r}; spell them as they were then"
+                )
+        if not len(new := np.flatnonzero(codes < UNSEEN)):
+            return Encoded(codes[places])
+        texts = np.array([spelling.level(found[place]) for place in new.tolist()], object)
+        return Encoded(codes[places], Pool.of(codes[new], texts))
+
+    def read_quickly(self, cell: object) -> float | None:
+        return self._by_text.get(cell) if isinstance(cell, str) else None
+
+    def cells(self, values: Array, pool: Pool | None = None) -> Array:
+        cells = self._by_code[np.maximum(values, UNSEEN).astype(np.intp)]
+        if pool is not None:
+            cells[values < UNSEEN] = pool.cells[pool.places(values[values < UNSEEN])]
+        return cells
+
+    def code(self, cell: object) -> int:
+        if spelling.is_blank(cell):
+            return self.blank_code
+        if (code := self._by_text.get(text := spelling.level(cell))) is not None:
+            return code
+        by_text, by_number = (
+            spelling.text_key(text, keep_case=self.keeps_case),
+            spelling.number_key(text),
+        )
+        if (code := self._by_key.get(by_text, self._by_key.get(by_number))) is not None:
+            return code
+        if spelling.means_missing(cell):
+            return self.blank_code
+        key = (by_number or by_text).encode(errors="surrogatepass")
+        return UNSEEN - 1 - digest(key) if self.is_open else UNSEEN
+
+    def _is_recoding(self, unseen: Sequence[object], n_rows: int) -> bool:
+        """Whether a column with no known level holds the same levels under other names."""
+        numbers = [spelling.number(cell) for cell in unseen]
+        # Zeros pass: tools such as MAPIE try a row of them, to see if a model is fitted.
+        if None not in numbers and any(numbers) and self._are_words:
+            return n_rows >= _FEWEST_RECODED_ROWS or not isinstance(unseen[0], str)
+        if n_rows < _FEWEST_RECODED_ROWS or not 1 < len(unseen) == len(self.levels) <= _FEW_LEVELS:
+            return False
+        # Other new sets, such as the next three months, are unseen levels.
+        old, new = (
+            {str(cell).strip()[0].lower() for cell in each} for each in (self.levels, unseen)
+        )
+        renamed = len(old) > 1 and (old == new or len(unseen) == 2)
+        return renamed or (not any(numbers) and None not in map(spelling.number, self.levels))
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _by_key(self) -> dict[str | None, int]:
+        """The codes of the levels in other spellings."""
+        keys = [spelling.text_key(level, keep_case=self.keeps_case) for level in self.levels]
+        codes: dict[str | None, int] = {}
+        for code, level in enumerate(self.levels):
+            codes.setdefault(spelling.number_key(level) or keys[code], code)
+        codes |= {key: code for code, key in reversed(list(enumerate(keys)))}
+        lowered = [key.lower() for key in keys]
+        for pair in _YES_AND_NO:
+            if sorted(lowered) == sorted(pair):
+                for others in _YES_AND_NO:
+                    codes |= dict(zip(others, map(lowered.index, pair), strict=True))
+        return codes
+
+    @cached_property
+    def _are_words(self) -> bool:
+        return all(spelling.number(level) is None for level in self.levels)
+
+    @cached_property
+    def _by_code(self) -> Array:
+        unseen = "(unseen)"
+        while self.code(unseen) > UNSEEN:
+            unseen = f"({unseen})"
+        return np.array([*self.levels, unseen, None], object)
+
+
+@dataclass(frozen=True)
+class Ordinal(ColumnType):
+    """An ordered categorical, as the positions of its levels. Any other cell is missing."""
+
+    stored_name = "ordinal"
+    levels: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return "number"
+
+    @classmethod
+    def recognise(cls, column: Column, asked: str | None = None) -> Self | None:
+        if column.order is None:
+            return None
+        levels = tuple(map(spelling.level, column.order))
+        return cls(levels, tuple(sorted({*map(str, column.order)}.difference(levels))))
+
+    @cached_property
+    def category(self) -> Category:
+        return Category(self.levels, self.spellings)
+
+    def read(self, column: Column) -> Encoded:
+        codes = self.category.read(column).values
+        return Encoded(np.where(codes < 0, np.nan, codes))
+
+    def cells(self, values: Array, pool: Pool | None = None) -> Array:
+        return self.category.cells(np.nan_to_num(values, nan=MISSING).round())

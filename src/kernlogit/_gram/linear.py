@@ -1,0 +1,162 @@
+"""The sparse linear part of a learned kernel: a feature for each level, pair of levels and term.
+
+Each block of features has its own prior variance, as the random effects of a mixed model do
+(Sigrist 2023, "A comparison of machine learning methods for data with high-cardinality
+categorical variables").
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._base.types import Array
+from .._data.rows import Rows, SparseRows
+from .._data.table import TableRows
+from .maps import Map
+from .ngrams import Vocabulary
+
+# A feature's id is its block's number, and then a term's position, one code or two in these bits.
+ID_BITS = 52
+MOST_BLOCKS = 2**10
+
+
+class SparseBlock(NamedTuple):
+    """These fields are part of the file format."""
+
+    kind: str  # "levels", "words" or "letters"
+    columns: tuple[int, ...]  # two for pairs of levels
+    amplitude: float
+    vocabulary: str = ""  # as from `Vocabulary.packed`
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """F of shape (rows, features), in pieces. K = F F'. Its columns are in the order of `ids`."""
+
+    n_rows: int
+    pieces: Sequence[tuple[slice, slice, sparse.csr_array]]  # rows, features, and unscaled entries
+    ids: Array
+    scales: Array  # the root of each feature's amplitude
+
+    def times(self, coef: Array) -> Array:
+        out, coef = np.zeros((self.n_rows, coef.shape[1])), coef * self.scales[:, np.newaxis]
+        for rows, features, piece in self.pieces:
+            out[rows] += piece @ coef[features]
+        return out
+
+    def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
+        """F' V; or the same with each entry of F squared."""
+        out = np.zeros((len(self.ids), V.shape[1]))
+        for rows, features, piece in self.pieces:
+            entries = np.square(piece.data) if squared else piece.data
+            turned = sparse.csc_array((entries, piece.indices, piece.indptr), piece.shape[::-1])
+            out[features] += turned @ V[rows]
+        out *= self.scales[:, np.newaxis] ** (1 + squared)
+        return out
+
+    @property
+    def blocks(self) -> Array:
+        """The block of each feature."""
+        return self.ids >> ID_BITS
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(piece.data.nbytes + piece.indices.nbytes for *_, piece in self.pieces)
+
+    def with_amplitudes(self, amplitudes: Array) -> DesignMatrix:
+        return replace(self, scales=np.sqrt(amplitudes)[self.blocks])
+
+    def aligned(self, ids: Array, coef: Array) -> Array:
+        """Coefficients with other sorted `ids`, as ones for these features. A new one gets 0."""
+        places = np.searchsorted(ids, self.ids).clip(max=len(ids) - 1)
+        return coef[places] * (ids[places] == self.ids)[:, np.newaxis]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseBlocks(Map):
+    """From a table's rows to those features. The blocks of levels come first."""
+
+    blocks: tuple[SparseBlock, ...]
+    has_derivative = False
+
+    def scaled(self, factor: float) -> SparseBlocks:
+        blocks = tuple(each._replace(amplitude=factor * each.amplitude) for each in self.blocks)
+        return self if factor == 1 else SparseBlocks(blocks)
+
+    @cached_property
+    def _vocabularies(self) -> dict[int, Vocabulary]:
+        numbered = enumerate(self.blocks)
+        return {
+            n: Vocabulary.unpacked(each.vocabulary) for n, each in numbered if each.kind != "levels"
+        }
+
+    def design(self, rows: Rows) -> DesignMatrix:
+        assert isinstance(rows, TableRows)
+        pieces, ids = [], [np.zeros(0, np.int64)]
+        if n_level_blocks := len(self.blocks) - len(self._vocabularies):
+            ids[0], piece = _level_features(self.blocks[:n_level_blocks], rows.dense())
+            pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), piece))
+        for number, vocabulary in self._vocabularies.items():
+            first, start = sum(map(len, ids)), 0
+            features = slice(first, first + len(vocabulary.terms))
+            ids.append((number << ID_BITS) + np.arange(len(vocabulary.terms), dtype=np.int64))
+            for piece in _text_features(self.blocks[number], vocabulary, rows):
+                pieces.append((slice(start, start := start + piece.shape[0]), features, piece))
+        design = DesignMatrix(len(rows), pieces, np.concatenate(ids), np.zeros(0))
+        return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
+
+    def __call__(self, rows: Rows) -> Rows:
+        """F as one matrix, with a column for every id that there could be."""
+        design = self.design(rows)
+        entries, owners, features = map(np.concatenate, zip(*_triples(design), strict=True))
+        shape = len(rows), len(self.blocks) << ID_BITS
+        matrix = sparse.csr_array(
+            (entries * design.scales[features], (owners, features)), (len(rows), len(design.ids))
+        )
+        return SparseRows(
+            sparse.csr_array((matrix.data, design.ids[matrix.indices], matrix.indptr), shape)
+        )
+
+
+def _text_features(
+    block: SparseBlock, vocabulary: Vocabulary, rows: TableRows
+) -> list[sparse.csr_array]:
+    """Those of the most rows so far are kept, since `learn` fits several times on the same."""
+    name, keys = block._replace(amplitude=0), rows.source[rows.selector, block.columns[0]]
+    known, pieces = rows.text_cache.get(name, (keys[:0], []))
+    if not np.array_equal(known, keys):
+        pieces = list(vocabulary.features(rows.pooled(block.columns[0]), block.kind == "letters"))
+        if len(keys) >= len(known):
+            rows.text_cache[name] = keys, pieces
+    return pieces
+
+
+def _triples(design: DesignMatrix) -> Iterator[tuple[Array, Array, Array]]:
+    for rows, features, piece in design.pieces:
+        entries = piece.tocoo()
+        yield entries.data, entries.row + rows.start, entries.col + features.start
+
+
+def _level_features(blocks: Sequence[SparseBlock], values: Array) -> tuple[Array, sparse.csr_array]:
+    """The ids that occur, and a one in each row for each block."""
+    ids: list[Array] = []
+    places = np.empty((len(values), len(blocks)), np.int32)
+    for number, block in enumerate(blocks):
+        keys, size = np.zeros(len(values), np.int64), 1 << ID_BITS // len(block.columns)
+        for column in block.columns:
+            keys = keys * size + values[:, column].astype(np.int64) % size
+        found, own = np.unique(keys, return_inverse=True)
+        places[:, number] = own + sum(map(len, ids))
+        ids.append((number << ID_BITS) + found)
+    starts = np.arange(0, places.size + 1, len(blocks))
+    starts = starts.astype(np.int32) if places.size < 2**31 else starts
+    shape = len(values), sum(map(len, ids))
+    return np.concatenate(ids), sparse.csr_array(
+        (np.ones(places.size), places.ravel(), starts), shape
+    )

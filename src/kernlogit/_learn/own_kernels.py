@@ -1,0 +1,55 @@
+"""The kernels of columns that hold sequences or vectors. `learn` finds an amplitude for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from .._data.column_types import Sequence, Vector
+from .._data.table import TableRows
+from .._kernels.base import Kernel
+from .._kernels.distance import RBF
+from .._kernels.dot import MinMax, Tanimoto
+from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
+
+_SAMPLED_ROWS = 1000
+# Sequences may be aligned if this share of them have one length.
+_ALIGNED_SHARE = 0.9
+# An embedding gets an RBF of its own spread, and one so much wider that it is nearly linear.
+_GAMMAS = 1.0, 1 / 16
+
+
+def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[Kernel]:
+    """Each is on its column. `given` has those that the user chose, by position."""
+    labels = list(rows.table.kinds)
+    return [
+        kernel.on([labels[place]])
+        for place in range(rows.n_columns)
+        for kernel in ([given[place]] if place in given else _defaults(rows, place))
+    ]
+
+
+def _defaults(rows: TableRows, place: int) -> Iterator[Kernel]:
+    kind = rows.table.columns[place]
+    if isinstance(kind, Sequence):
+        is_protein = kind.alphabet == "protein"
+        yield Spectrum(3, alphabet=kind.alphabet)
+        yield (
+            GappedKmer(5, 3, alphabet="protein")
+            if is_protein
+            else GappedKmer(alphabet=kind.alphabet)
+        )
+        lengths = np.fromiter(map(len, rows.pools[place].cells), int)
+        if np.mean(lengths == (usual := int(np.median(lengths)))) >= _ALIGNED_SHARE and usual:
+            yield WeightedDegree(3, alphabet=kind.alphabet, length=usual)
+    elif isinstance(kind, Vector):
+        cells = rows.pools[place].cells
+        if cells.min() >= 0 and (cells.dtype.kind != "f" or not (cells % 1).any()):
+            yield Tanimoto() if cells.max() <= 1 else MinMax()
+        else:
+            sample = cells[:: len(cells) // _SAMPLED_ROWS + 1]
+            yield from (
+                RBF(gamma / float(sample.var(axis=0, dtype=np.float64).sum() or 1))
+                for gamma in _GAMMAS
+            )

@@ -1,0 +1,198 @@
+"""The sparse linear part of a learned kernel: which blocks it has, and the variance of each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from .._base.line_minimum import minimise
+from .._base.losses import Loss
+from .._base.types import Array
+from .._data.column_types import Category, Text
+from .._data.dataset import Dataset
+from .._data.splits import DEFAULT_FOLDS, Split, stratified
+from .._data.table import TableRows
+from .._fit.options import Options
+from .._fit.workspace import LandmarkWorkspace
+from .._gram.linear import MOST_BLOCKS, SparseBlock
+from .._gram.ngrams import Vocabulary
+from .._kernels.base import Kernel
+from .._kernels.table import _LearnedKernel
+from .._optimize.landmark import LandmarkIterate
+from .._optimize.solve import Solver
+from .._optimize.step import newton_direction
+
+# Neither a batch nor the landmarks can see more levels than this. Once a column has more, each
+# column with more than the second number gets a block, and so do up to so many pairs of columns.
+MANY_LEVELS, _SEVERAL_LEVELS, _MOST_PAIRS = 100, 20, 48
+# A pair whose combinations are nearly all different tells nothing.
+_MOST_DISTINCT_SHARE = 0.9
+# The variances, in squared log-odds, that the search starts from.
+_FIRST_VARIANCE = {"levels": 0.1, "words": 3.0, "letters": 3.0}
+# A vocabulary is made from at most this many texts.
+_SAMPLED_TEXTS = 50_000
+# The bytes that each character of text takes as words, and as letter n-grams; and the share of
+# max_memory that text may take.
+_BYTES_PER_LETTER, _TEXT_SHARE = {"words": 6, "letters": 28}, 0.6
+
+# Variances are found on up to so many rows and landmarks, in so many rounds of MacKay's update.
+_MOST_ROWS, _LANDMARKS, _ROUNDS = 100_000, 200, 5
+# The update converges slowly, so each is raised to this power; but none exceeds this factor.
+_ACCELERATION, _LARGEST_UPDATE = 1.4, 12.0
+# Keeps a block that the data says nothing of at the variance that it has, in degrees of freedom.
+_PRIOR_WEIGHT = 0.5
+# A block with fewer degrees of freedom than this is dropped.
+_LEAST_FREEDOM = 0.5
+_SOLVER = Solver(tol=2e-3, max_iter=4, falls_back=False, certifies=False)
+_PROBE_FORCING = 0.003
+# The held-out rows look for a common factor within these powers of ten, in such steps.
+_FACTOR_RANGE, _FACTOR_STEP = (-0.8, 1.6), 0.4
+
+
+def propose_blocks(rows: TableRows, memory: float) -> list[SparseBlock]:
+    """With no amplitudes yet."""
+    columns, values = rows.table.columns, rows.dense()
+    sizes = {p: len(kind.levels) for p, kind in enumerate(columns) if isinstance(kind, Category)}
+    own = [place for place, size in sizes.items() if size > _SEVERAL_LEVELS]
+    own *= max(sizes.values(), default=0) > MANY_LEVELS
+    pairs = [pair for pair in combinations(sizes, 2) if {*pair} & {*own}]
+    pairs.sort(key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
+    chosen: list[tuple[int, ...]] = [(place,) for place in own]
+    for first, second in pairs[:_MOST_PAIRS]:
+        n_distinct = len(np.unique(values[:, first] + 1j * values[:, second]))
+        # A pair in which one column implies the other repeats that column's block.
+        if max(sizes[first], sizes[second]) + 1 < n_distinct < _MOST_DISTINCT_SHARE * len(values):
+            chosen.append((first, second))
+    blocks = [SparseBlock("levels", each, 0.0) for each in chosen]
+    texts = {place: rows.pooled(place) for place, kind in enumerate(columns) if type(kind) is Text}
+    for kind in _affordable(texts, rows, memory):
+        for place, cells in texts.items():
+            vocabulary = Vocabulary.of(
+                cells[:: len(cells) // _SAMPLED_TEXTS + 1], kind == "letters"
+            )
+            if len(vocabulary.terms):
+                blocks.append(SparseBlock(kind, (place,), 0.0, vocabulary.packed()))
+    if len(blocks) > MOST_BLOCKS:
+        raise ValueError(
+            f"X has too many columns of text or of many levels: at most {MOST_BLOCKS // 2}"
+        )
+    return blocks
+
+
+def _affordable(texts: dict[int, Array], rows: TableRows, memory: float) -> list[str]:
+    """Letter n-grams are left out where there is no room for them."""
+    n_letters = sum(sum(map(len, cells)) for cells in texts.values())
+    needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_SHARE
+    if needed[0] > max(memory, 2**26):
+        names = [list(rows.table.kinds)[place] for place in texts]
+        raise MemoryError(
+            f"the {n_letters:,} characters of text in {names} need a max_memory of "
+            f"{needed[0] / 1e9:.1f} GB; raise it, or pass fewer rows"
+        )
+    return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]
+
+
+def with_blocks(
+    learned: _LearnedKernel,
+    others: list[Kernel],
+    blocks: list[SparseBlock],
+    data: Dataset,
+    split: Split | None,
+    C: float,
+    unit: float,
+    options: Options,
+    show: Callable[[str], None],
+) -> _LearnedKernel:
+    """The kernel with those of the blocks that help. `unit` is the weight of one observation."""
+    blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / (C * unit)) for each in blocks]
+    if split is None:
+        rows = np.random.default_rng(options.seed).permutation(np.flatnonzero(data.weights))
+        data = data[np.sort(rows[:_MOST_ROWS])]
+        split = stratified(data, np.arange(len(data)), DEFAULT_FOLDS, options.seed)[-1]
+    kernel = sum(others, replace(learned, blocks=tuple(blocks)))
+    amplitudes = _amplitudes(data, kernel, C, unit, split, options, show).tolist()
+    pairs = zip(blocks, amplitudes, strict=True)
+    return replace(learned, blocks=tuple(each._replace(amplitude=a) for each, a in pairs if a))
+
+
+def _amplitudes(
+    data: Dataset,
+    kernel: Kernel,
+    C: float,
+    unit: float,
+    split: Split,
+    options: Options,
+    show: Callable[[str], None],
+) -> Array:
+    """The amplitude of each of the kernel's blocks; zero for one that does not help.
+
+    The evidence sets their ratios, by the update of MacKay (1992), "Bayesian interpolation". It
+    sets them all too low for the MAP fit, so the held-out rows of `split` set a common factor.
+    """
+    blocks, rng = kernel._formula().linear, np.random.default_rng(options.seed)
+    assert blocks is not None
+    workspace = LandmarkWorkspace(data, kernel, data.draw(_LANDMARKS, options.seed), options)
+    targets, (seen, held) = data.labels.targets(data.present), split
+    # A little weight keeps each class in the fit.
+    loss = Loss(targets, data.weights * np.bincount(seen, minlength=len(data)).clip(1e-9))
+    amplitudes = np.array([block.amplitude for block in blocks.blocks])
+    x: Array | None = None
+
+    def solved(wanted: Array) -> LandmarkIterate:
+        nonlocal x
+        assert workspace.design is not None
+        before, workspace.design = workspace.design, workspace.design.with_amplitudes(wanted)
+        problem = workspace.problem(C, loss)
+        if x is not None:  # the same scores
+            x = x.copy()
+            x[problem.n_landmarks : problem.size] *= (before.scales / workspace.design.scales)[
+                :, np.newaxis
+            ]
+        iterate = _SOLVER.solve(
+            problem, workspace.strategy, x, None if x is None else C
+        ).certificate.iterate
+        x = iterate.x
+        return iterate
+
+    for _ in range(_ROUNDS):
+        squares, freedom = _block_statistics(solved(amplitudes), workspace, len(amplitudes), rng)
+        ratios = (squares / (C * unit) + _PRIOR_WEIGHT) / (freedom + _PRIOR_WEIGHT)
+        amplitudes = amplitudes * np.clip(
+            ratios**_ACCELERATION, 1 / _LARGEST_UPDATE, _LARGEST_UPDATE
+        )
+        show("the variances of levels and words")
+
+    def held_out_loss(power: float) -> float:
+        show("the variances of levels and words")
+        scores = solved(amplitudes * 10**power).scores[held]
+        return Loss(targets[held], data.weights[held]).at(scores).total
+
+    power = minimise(held_out_loss, 0.0, _FACTOR_STEP, *_FACTOR_RANGE)[0] if len(held) else 0.0
+    return amplitudes * 10**power * (squares / (C * unit) >= _LEAST_FREEDOM)
+
+
+def _block_statistics(
+    iterate: LandmarkIterate, workspace: LandmarkWorkspace, n_blocks: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Each block's summed squared coefficients, and its degrees of freedom.
+
+    Those are the trace of its part of H^-1 (H - I / C), from one random probe (Hutchinson 1990).
+    """
+    problem, design = iterate.problem, workspace.design
+    assert design is not None
+    linear, probe = slice(problem.n_landmarks, problem.size), np.zeros(problem.shape)
+    probe[linear] = rng.choice([-1.0, 1.0], probe[linear].shape)
+    right = problem.hessian_times(iterate, probe)[1] - probe / problem.C
+    (preconditioner := workspace.strategy.preconditioner(problem)).update(iterate)
+    at = replace(iterate, gradient=-right)
+    solved = newton_direction(
+        problem.hessian_times, at, preconditioner, _PROBE_FORCING, preconditioner.window
+    )[0]
+    sums = (
+        np.einsum("ij,ij->i", a[linear], b[linear]) for a, b in ((iterate.x,) * 2, (probe, solved))
+    )
+    squares, freedom = (np.bincount(design.blocks, each, n_blocks) for each in sums)
+    return squares, freedom.clip(0)

@@ -1,0 +1,217 @@
+"""Numbers and dates as people write them are read as the clean column is."""
+
+import csv
+import datetime
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kernlogit as kl
+from kernlogit._data.inference import read_table
+
+from .frames import pl
+from .tables import customers
+
+RNG = np.random.default_rng(0)
+AMOUNTS = (np.exp(RNG.normal(7, 2, 60)) * RNG.choice([1, 1, -1], 60)).round(2)
+TIMES = pd.Timestamp("2019-06-01") + pd.to_timedelta(RNG.integers(10**6, size=60), "min")
+
+
+def read(cells, kind=None):
+    rows = read_table({"c": list(cells)}, kind and {0: kind})
+    return rows.table.kinds["c"], rows.values[:, 0]
+
+
+def german(x):
+    return f"{x:,.2f}".translate(str.maketrans(".,", ",."))
+
+
+NUMBERS = [
+    *("{}", "{:,.2f}", "${:,.2f}", "{:.2f}%", "{:.2f} kg", " {:.8E} ", "USD {:,.2f}"),
+    german,
+    lambda x: german(x).replace(".", "") + " €",
+    lambda x: german(x).replace(".", "\u202f"),
+    lambda x: f"{x:,.2f}".replace(",", "'"),
+    lambda x: f"{x:.2f}".replace("-", "\u2212"),
+    lambda x: f"(£{-x:,.2f})" if x < 0 else f"£{x:,.2f}",
+    lambda x: f"{-x:.2f}-" if x < 0 else f"{x:.2f}",
+]
+
+
+@pytest.mark.parametrize("spell", NUMBERS)
+def test_numbers_in_any_one_spelling(spell):
+    kind, values = read(map(getattr(spell, "format", spell), AMOUNTS))
+    assert kind == "number"
+    assert_allclose(values, AMOUNTS, rtol=1e-8)
+
+
+@given(st.lists(st.integers(-(10**11), 10**11), min_size=3, unique=True), st.sampled_from(".,"))
+def test_any_amounts_come_back(cents, decimal):
+    amounts = np.divide(cents, 100)
+    assert_array_equal(
+        read(map(german if decimal == "," else "{:,.2f}".format, amounts))[1], amounts
+    )
+
+
+@pytest.mark.parametrize("mark", ["", ",", ".", " "])
+def test_whole_numbers_with_thousands_marks(mark):
+    wanted = np.abs(AMOUNTS).astype(int) % 10**6
+    assert_array_equal(read(f"{x:,}".replace(",", mark) for x in wanted)[1], wanted)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "unit"),
+    [
+        *((each, "D") for each in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y")),
+        *((each, "D") for each in ("%B %d, %Y", "%d %b %Y", "%A, %d %B %Y")),
+        *((each, "m") for each in ("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%b %d, %Y, %H:%M")),
+        *((each, "M") for each in ("%Y-%m", "%m/%Y", "%B %Y", "%b-%y")),
+    ],
+)
+def test_dates_in_any_one_spelling(spelling, unit):
+    kind, values = read(TIMES.strftime(spelling))
+    assert kind == "date"
+    assert_array_equal(
+        values, TIMES.to_numpy().astype(f"M8[{unit}]").astype("M8[us]").astype(float)
+    )
+
+
+def test_quarters_times_of_day_and_durations():
+    quarters = TIMES.to_period("Q")
+    assert_array_equal(read(map(str, quarters))[1], read(quarters.to_timestamp())[1])
+    for cells in TIMES.time, TIMES.strftime("%H:%M"), TIMES.strftime("%I:%M %p"):
+        assert read(cells)[0] == "date"
+        assert_array_equal(read(cells)[1], 3600 * TIMES.hour + 60 * TIMES.minute)
+    waits = TIMES - TIMES.min()
+    assert_array_equal(read(map(str, waits))[1], waits.total_seconds())
+
+
+def test_times_with_their_own_offsets_keep_the_local_hour():
+    texts = [f"{t.isoformat()}{RNG.choice(['-08:00', '+09:00'])}" for t in TIMES]
+    for cells in texts, map(datetime.datetime.fromisoformat, texts):
+        assert_array_equal(read(cells)[1], read(TIMES)[1])
+
+
+@pytest.mark.parametrize(
+    ("clean", "stray"),
+    [(AMOUNTS, "#DIV/0!"), (AMOUNTS, "unknown"), (AMOUNTS, "12-15"), (TIMES, "0000-00-00")],
+)
+def test_a_stray_cell_is_missing_then_and_later(clean, stray):
+    rows = read_table({"c": [stray, *map(str, clean[1:])]})
+    assert_array_equal(rows.values[:, 0], [np.nan, *read(clean)[1][1:]])
+    assert np.isnan(rows.table.read([{"c": stray}, {"c": stray}]).values).all()
+    assert np.isnan(rows.table.read([{"c": "pending"}]).values).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "choices", "values"),
+    [
+        (
+            ["01/02/2024", "03/04/2024"],
+            ["%d/%m/%Y", "%m/%d/%Y"],
+            [19754 * 86400e6, 19724 * 86400e6],
+        ),
+        (["1,200", "15"], ["1,234.5", "1.234,5"], [1200, 1.2]),
+    ],
+)
+def test_two_readings_are_refused_with_the_kinds_that_settle_them(cells, choices, values):
+    with pytest.raises(ValueError, match="column 'c' of X holds") as refusal:
+        read(cells)
+    for choice, value in zip(choices, values, strict=True):
+        assert f"""kinds={{'c': "{choice}"}}""" in str(refusal.value)
+        assert read(cells, choice)[1][0] == value
+
+
+def test_mixed_orders_and_units_are_refused():
+    with pytest.raises(ValueError, match="day first or month first"):
+        read([*TIMES.strftime("%d/%m/%Y"), *TIMES.strftime("%m/%d/%Y")])
+    with pytest.raises(ValueError, match=r"units \['kg', 'lb'\]"):
+        read(f"{i / 10} {'kg' if i % 2 else 'lb'}" for i in range(200))
+
+
+def test_prediction_follows_the_stored_spelling():
+    table = read_table({"day": TIMES.strftime("%d/%m/%Y"), "sum": list(map(german, AMOUNTS))}).table
+    typed = table.read([{"day": datetime.date(2024, 2, 1), "sum": 1234}]).values
+    assert_array_equal(table.read([{"day": "01/02/2024", "sum": "1.234"}]).values, typed)
+    for row in {"day": "02/25/2024"}, {"sum": "1,234.5"}, {"sum": "12 kg"}:
+        with pytest.raises(ValueError, match=f"column '{next(iter(row))}' of X must hold"):
+            table.read([row])
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["007", "012", "130"] * 9, "category"),
+        (["3.1", "3.10", "3.2"] * 9, "category"),
+        (["1.2.10", "1.2.11", "2.1.10"] * 9, "category"),
+        ([10**18, 10**18 + 1] * 9, "category"),
+        (["1", "2", "3+"] * 9, "category"),
+        (["March", "May", "June"] * 9, "category"),
+        (["New York City", "Los Angeles"] * 30, "category"),
+        ([f"user{i}" for i in range(60)], "ignore"),
+        ([f"user{i}" if i % 4 else "guest" for i in range(60)], "category"),
+        ([f"parcel {i} was late" for i in range(60)], "text"),
+        ([f"包裹{chr(0x4E00 + i)}迟到了" for i in range(60)], "text"),
+        (["".join(RNG.choice(list("acgt"), 30)) for _ in range(60)], "sequence"),
+        (list(RNG.random((60, 4))), "vector"),
+    ],
+)
+def test_the_kind_that_is_inferred(cells, kind):
+    assert read(cells)[0] == kind
+
+
+def test_an_ordered_categorical_is_its_order():
+    sizes = pd.Categorical(["M", "S", None, "XL"], ["S", "M", "L", "XL"], ordered=True)
+    rows = read_table(pd.DataFrame({"size": sizes}))
+    assert rows.table.kinds == {"size": "number"}
+    assert_array_equal(rows.values[:, 0], [1, 0, np.nan, 3])
+    assert_array_equal(rows.table.read({"size": ["l", "XXL"]}).values[:, 0], [2, np.nan])
+
+
+def test_infinity_is_the_end_of_the_range():
+    x = np.append(RNG.normal(size=99), np.inf)
+    model = kl.learn({"x": x}, x > 0)
+    ends = model.predict_proba({"x": [np.inf, x[:-1].max(), "-inf", x.min()]})
+    assert_array_equal(ends[::2], ends[1::2])
+    assert ends[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda text: pd.read_csv(io.StringIO(text), sep=";"),
+        lambda text: pl.read_csv(io.StringIO(text), separator=";"),
+        lambda text: list(csv.DictReader(io.StringIO(text), delimiter=";")),
+    ],
+)
+def test_a_file_from_a_european_spreadsheet_gives_the_clean_model(reader):
+    X, y, _ = customers(150)
+    text = X.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
+    model = kl.learn(reader(text + ";;;;;\n" * 2), [*y, "", None])
+    clean = kl.learn(X, y)
+    assert model.kinds == clean.kinds
+    assert_allclose(model.predict_proba(reader(text)), clean.predict_proba(X), atol=1e-6)
+
+
+def test_kinds_overrides_and_is_checked():
+    X, y, _ = customers(80)
+    kinds = {"calls": "category", "noise": "ignore"}
+    model = kl.learn(X, y, kinds=kinds)
+    assert model.kinds == kl.learn(X, y).kinds | kinds
+    assert "2 number, 2 category, 1 date, 1 ignore" in repr(model)
+    assert kl.learn(X, y, kinds=model.kinds).kernel == model.kernel
+    for wrong, message in [
+        ({"call": "number"}, "kinds names 'call'"),
+        ({"calls": "integer"}, "column 'calls' of X has the unknown kind 'integer'"),
+        ({"colour": "number"}, "column 'colour' of X must hold numbers"),
+        ({"colour": "%d/%m/%Y"}, "column 'colour' of X must hold dates"),
+        ({"calls": 3}, "a string or a kernel"),
+        (["calls"], "must be a dict"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            kl.learn(X, y, kinds=wrong)
