@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class Encoding(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: TableSchema, values: Array, weights: Array, counts: Mapping[int, str]
+        cls, table: TableSchema, values: Array, weights: Array, counts: Mapping[int, Array]
     ) -> Encoding:
         """The columns in `counts` have so many levels that only each one's count is a feature."""
         numbers, codes, rises = [], [], []
@@ -61,7 +62,7 @@ class Encoding(NamedTuple):
                 codes.append(Feature(place, "value"))
             known &= np.abs(cells) < LARGEST  # infinity is beyond the last knot
             for transform in ["count"] if place in counts else _transforms(column, cells[known]):
-                feature = Feature(place, transform, counts=counts.get(place, ""))
+                feature = Feature(place, transform, counts=_packed(counts.get(place)))
                 knots, heights, median = _start(feature.of(values, False)[known], weights[known])
                 if len(knots) > 1:
                     numbers.append(feature._replace(knots=tuple(knots.tolist()), fill=median))
@@ -79,6 +80,10 @@ class Encoding(NamedTuple):
         for place, feature in enumerate(self.codes):
             codes[:, place] = feature.of(values)
         return Located(pieces, fractions, codes)
+
+
+def _packed(counts: Array | None) -> str:
+    return "" if counts is None else base64.b64encode(counts.astype("<u4").tobytes()).decode()
 
 
 def _transforms(kind: ColumnType, known: Array) -> Iterator[str]:

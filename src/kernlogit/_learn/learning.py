@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import math
 import operator
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from .._base.progress import progress_bar
 from .._base.types import TINY
 from .._data import inference, splits
 from .._data import labels as labelling
-from .._data.column_types import OWN_KERNEL, Category
+from .._data.column_types import OWN_KERNEL
 from .._data.dataset import Dataset
 from .._data.frames import read_frame, require_same_order
 from .._data.table import TableRows
@@ -33,14 +32,14 @@ from .ascent import learn_kernel
 from .encoding import Encoding
 from .observations import MOST_ROWS, observe
 from .own_kernels import own_kernels
-from .sparse_part import MANY_LEVELS, propose_blocks, with_blocks
+from .sparse_part import level_counts, propose_blocks, with_blocks
 
 # "auto" is exact up to this many distinct rows, and then takes this many landmarks. More classes
 # have longer borders, so both rise with the root of their number, up to these factors.
 _EXACT_ROWS, _LANDMARKS = 20_000, 1500
 _MOST_EXACT_FACTOR, _MOST_LANDMARK_FACTOR = 2.5, 1.9
-# A sparse linear part has its own coefficients, and is solved faster beside this many landmarks.
-_LANDMARKS_BESIDE_BLOCKS = 600
+# A sparse linear part is solved faster beside landmarks. With no numbers or dates, so few will do.
+_FEW_LANDMARKS = 400
 # The amplitudes of sequences' and vectors' kernels are learned from at most this many rows.
 _OWN_KERNEL_ROWS = 2500
 # The MAP fit is underconfident on clean data, so C rises as the held-out loss falls below this.
@@ -74,8 +73,13 @@ def learn(
             data, own, groups = _read(X, y, sample_weight, groups, settings, options)
             assert isinstance(data.rows, TableRows)
             # Settings are checked, and splits made, before the long work.
-            blocks = propose_blocks(data.rows, options.local_memory)
-            sized = partial(_sized, options, settings.n_landmarks, bool(blocks), bool(own))
+            counts = level_counts(data.rows[np.flatnonzero(data.weights)])
+            blocks = propose_blocks(data.rows, bool(counts), options.local_memory)
+            kinds = set(data.rows.table.kinds.values())
+            only_sparse = bool(blocks) and kinds <= {"category", "text", "ignore"}
+            sized = partial(
+                _sized, options, settings.n_landmarks, bool(blocks) and not own, only_sparse
+            )
             landmarks = choose_landmarks(data, sized(data))
             folds = splits.requested(settings.cv, groups, X, data, options.seed)
             if isinstance(folds, int):
@@ -84,7 +88,7 @@ def learn(
                 groups = labelling.distinct(np.asarray(groups), "groups")[1]
             rng = np.random.default_rng(options.seed)
             seen = observe(data, groups, rng, _OWN_KERNEL_ROWS if own else MOST_ROWS)
-            weights, counts = seen.class_weights.sum(axis=1), _level_counts(data)
+            weights = seen.class_weights.sum(axis=1)
             encoding = Encoding.of(data.rows.table, seen.rows.dense(), weights, counts)
             learned, amplitudes, loss = learn_kernel(encoding, own, seen, rng, show)
             C = _default_C(int(data.present.sum()), loss) / seen.unit
@@ -103,7 +107,7 @@ def learn(
             landmarks = choose_landmarks(seen.data, sized(seen.data))
         options = replace(options, solver=Solver(progress=settings.progress))
         pilot = None
-        if not learned.blocks:  # with them, a pilot fit costs as much as the final one
+        if not only_sparse:
             landmarks, pilot = by_residuals(seen.data, kernel, landmarks, C, options)
         return train(seen.data, kernel, landmarks, [C], options, pilot)[0]
 
@@ -143,27 +147,19 @@ def _read(
     return data, own_kernels(rows, given), groups
 
 
-def _level_counts(data: Dataset) -> dict[int, str]:
-    """For each column of many levels, as `Feature.counts`."""
-    assert isinstance(data.rows, TableRows)
-    values, counts = data.weighted_rows().rows.dense(), {}
-    for place, kind in enumerate(data.rows.table.columns):
-        if isinstance(kind, Category) and len(kind.levels) > MANY_LEVELS:
-            codes = values[:, place].astype(np.intp)
-            own = np.bincount(codes[codes >= 0], minlength=len(kind.levels)).clip(1)
-            counts[place] = base64.b64encode(own.astype("<u4").tobytes()).decode()
-    return counts
-
-
 def _sized(
-    options: Options, n_landmarks: int | str | None, has_blocks: bool, has_own: bool, data: Dataset
+    options: Options,
+    n_landmarks: int | str | None,
+    has_blocks: bool,
+    only_sparse: bool,
+    data: Dataset,
 ) -> Options:
     if not (isinstance(n_landmarks, str) and n_landmarks == "auto"):
         return replace(options, n_landmarks=n_landmarks)  # type: ignore[arg-type]
     factor, n_rows = math.sqrt(data.present.sum() - 1), np.count_nonzero(data.weights)
-    if has_blocks and not has_own:
-        return replace(options, n_landmarks=_LANDMARKS_BESIDE_BLOCKS)
-    if n_rows <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
+    if only_sparse:
+        return replace(options, n_landmarks=_FEW_LANDMARKS)
+    if not has_blocks and n_rows <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
         return options
     return replace(options, n_landmarks=int(_LANDMARKS * min(factor, _MOST_LANDMARK_FACTOR)))
 

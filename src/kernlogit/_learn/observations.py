@@ -1,8 +1,8 @@
 """The rows that the kernel is learned from, each weighted by the evidence that it holds.
 
 A weight or a copy makes a row matter more, but tells nothing new. Counted as evidence, it would
-teach the kernel to memorise. So weights are divided by Kish's (1965) unit, the weight that is
-worth one observation, and no row counts for more than the observations in it.
+teach the kernel to memorise. So weights are divided by a unit, the weight that is worth one
+observation, and no row counts for more than the observations in it.
 """
 
 from __future__ import annotations
@@ -141,13 +141,16 @@ def _row_variance(evidence: Array, found: Duplicates, weights: Array) -> float:
 
 
 def _unit_and_total(weights: Array, counts: Array) -> tuple[float, float]:
-    """Kish's unit and the total, for `counts` observations of each weight. Outliers are clipped."""
+    """For `counts` observations of each weight, with the few heaviest clipped.
+
+    The unit is their weighted median: half of the total is in observations that weigh no more.
+    """
     order = np.argsort(-weights, kind="stable")
+    weights, counts = weights[order], counts[order]
     heavy = min(math.floor(_HEAVY_SHARE * counts.sum()), _MOST_HEAVY)
-    most = weights[order[np.argmax(np.cumsum(counts[order]) > heavy + 1e-9)]]
-    relative = np.minimum(weights, most) / most
-    total = counts @ relative
-    return most * (counts @ np.square(relative)) / (total or 1) or most, most * total
+    weights = np.minimum(weights, weights[np.argmax(np.cumsum(counts) > heavy + 1e-9)])
+    totals = np.cumsum(counts * weights)
+    return weights[np.argmax(totals > (0.5 + 1e-9) * totals[-1])], totals[-1]
 
 
 def _pooled_unit(units: Array, totals: Array) -> float:

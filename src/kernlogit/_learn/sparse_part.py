@@ -25,9 +25,11 @@ from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
 from .._optimize.step import newton_direction
 
-# Neither a batch nor the landmarks can see more levels than this. Once a column has more, each
-# column with more than the second number gets a block, and so do up to so many pairs of columns.
-MANY_LEVELS, _SEVERAL_LEVELS, _MOST_PAIRS = 100, 20, 48
+# A column has many levels if the rare ones, which batches and landmarks hardly meet, fill a good
+# share of it. A rare level has under this share of the rows, or under so many.
+_RARE, _FEW_ROWS, _RARE_SHARE, _FEWEST_LEVELS = 1 / 200, 10, 0.3, 100
+# Then each column with more levels than this gets a block, and so do up to so many pairs.
+_SEVERAL_LEVELS, _MOST_PAIRS = 20, 48
 # A pair whose combinations are nearly all different tells nothing.
 _MOST_DISTINCT_SHARE = 0.9
 # The variances, in squared log-odds, that the search starts from.
@@ -52,12 +54,25 @@ _PROBE_FORCING = 0.003
 _FACTOR_RANGE, _FACTOR_STEP = (-0.8, 1.6), 0.4
 
 
-def propose_blocks(rows: TableRows, memory: float) -> list[SparseBlock]:
+def level_counts(rows: TableRows) -> dict[int, Array]:
+    """For each column of many levels, the rows of each."""
+    values, found = rows.dense(), {}
+    for place, kind in enumerate(rows.table.columns):
+        if isinstance(kind, Category) and len(kind.levels) > _FEWEST_LEVELS:
+            codes = values[:, place].astype(np.intp)
+            counts = np.bincount(codes[codes >= 0], minlength=len(kind.levels))
+            rare = counts < max(_RARE * len(rows), _FEW_ROWS)
+            if counts[rare].sum() >= _RARE_SHARE * len(rows):
+                found[place] = counts.clip(1)
+    return found
+
+
+def propose_blocks(rows: TableRows, has_many_levels: bool, memory: float) -> list[SparseBlock]:
     """With no amplitudes yet."""
     columns, values = rows.table.columns, rows.dense()
     sizes = {p: len(kind.levels) for p, kind in enumerate(columns) if isinstance(kind, Category)}
     own = [place for place, size in sizes.items() if size > _SEVERAL_LEVELS]
-    own *= max(sizes.values(), default=0) > MANY_LEVELS
+    own *= has_many_levels
     pairs = [pair for pair in combinations(sizes, 2) if {*pair} & {*own}]
     pairs.sort(key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
     chosen: list[tuple[int, ...]] = [(place,) for place in own]
