@@ -92,7 +92,10 @@ def table(name, tiny):
         X, y = mixed_table(100 if tiny else 3000)
     else:
         X = pd.read_csv(
-            Path(folder, "tables", f"{name}.csv.gz"), keep_default_na=False, na_values=[""]
+            Path(folder, "tables", f"{name}.csv.gz"),
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
         )
         y = X.pop("target").to_numpy()
     return split_table(X, y)

@@ -213,6 +213,24 @@ def large_tables(results):
     return tables(results, "large_tables")
 
 
+def level_tables(results):
+    return tables(results, "level_tables")
+
+
+def text_tables(results):
+    return tables(results, "text_tables")
+
+
+def columns(results):
+    found = ((work, results.ours(row)) for row, work in named.COLUMNS.items())
+    table = [
+        [work, duration(run), run.get("measured") or f"{run['memory'] / 1e6:,.0f} MB"]
+        for work, run in found
+        if run
+    ]
+    return markdown("`learn` on|Time|Measured", table)
+
+
 def dask(results):
     large, empty = results.ours("Dask"), results.ours("Dask overhead")
     if not (large and empty):
@@ -260,6 +278,9 @@ TABLES = [
     machine,
     tables,
     large_tables,
+    level_tables,
+    text_tables,
+    columns,
     fits,
     backend,
     extras,

@@ -71,6 +71,14 @@ SCALE = {
     "import": "`import kernlogit`",
 }
 
+COLUMNS = {
+    "sequence_column": "ctcf's 2,000 sequences, beside five columns of noise",
+    "bbbp_column": "bbbp's fingerprints as one column",
+    "bace_column": "bace's fingerprints as one column",
+    "text_30000": "30,000 generated rows with 20 words each, and 5,000 levels",
+    "text_300000": "The same with 300,000 rows and 50,000 levels",
+}
+
 TABLE_HEADLINES = {
     "tables": "`learn`: 17 raw tables of up to 3,800 rows",
     "large_tables": "`learn`: 5 sets of 13,000 to 42,000 rows",

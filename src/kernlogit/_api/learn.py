@@ -38,10 +38,12 @@ def learn(
     Parameters
     ----------
     X : data frame, array or list of dicts
-        From pandas, polars or Arrow. It may hold numbers, categories, text levels, booleans,
-        dates and missing values. Later rows are matched to it by column name and by level.
+        From pandas, polars or Arrow. It may hold numbers and dates in any one spelling,
+        categories, prose, sequences, vectors and missing values. Later rows are matched to it by
+        column name and by level.
     kinds : dict, optional
-        How to read some columns, by name or position: ``"number"``, ``"category"`` or ``"ignore"``.
+        How to read some columns, by name or position: any of `Model.kinds`; a date's format, such
+        as ``"%d/%m/%Y"``; ``"1,234.5"`` or ``"1.234,5"``; or a kernel for that column.
     categorical : list of str or int, optional
         Columns, by name or position, to read as categories whatever their type.
     cv : int, splitter or list of (train, test) row numbers, optional

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from narwhals import Series
     from narwhals.typing import IntoSeries
 
+_SCALARS = {str, float, int, bool, type(None)}
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -117,9 +119,14 @@ def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -
 
 def _of_rows(rows: Sequence[object]) -> Array:
     """NumPy would take a cell that holds a vector for another dimension."""
-    listed = rows and all(isinstance(row, (list, tuple)) for row in rows)
-    if listed and any(map(spelling.is_array, rows[0])) and len({*map(len, rows)}) == 1:  # type: ignore[call-overload, arg-type]
-        return np.array([np.fromiter(row, object) for row in rows])  # type: ignore[call-overload]
+    if (
+        rows
+        and isinstance(first := rows[0], (list, tuple))
+        and not _SCALARS.issuperset(map(type, first))
+    ):
+        alike = all(isinstance(row, (list, tuple)) and len(row) == len(first) for row in rows)
+        if alike and any(map(spelling.is_array, first)):
+            return np.array([np.fromiter(row, object) for row in rows])  # type: ignore[call-overload]
     return np.array(rows, object)
 
 

@@ -106,8 +106,9 @@ class Kernel(PickledByPublicName):
         Parameters
         ----------
         columns : list of int or str, or function
-            Positions, or the names of a data frame's columns. A function maps an (n, d) array
-            to an (n, p) one, each row by itself.
+            Positions, or the names of a data frame's columns. A column may hold a vector in each
+            cell, or for a sequence kernel a string. A function maps an (n, d) array to an (n, p)
+            one, each row by itself.
 
         Examples
         --------

@@ -148,5 +148,6 @@ def _blended(evidence: Parameters, held_out: Parameters) -> Parameters:
         Parameters(*(e + share * (h - e) for e, h in zip(evidence, held_out, strict=True)))
         for share in (_HELD_OUT_OVERALL, _HELD_OUT_DETAIL)
     )
-    features = detail.features + np.mean(overall.features - detail.features)
+    shift = (overall.features - detail.features).sum() / max(1, len(detail.features))
+    features = detail.features + shift
     return detail._replace(amplitude=overall.amplitude, overall=overall.overall, features=features)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -89,6 +90,8 @@ class Category(ColumnType):
         return Encoded(codes[places], Pool.of(codes[new], texts))
 
     def read_quickly(self, cell: object) -> float | None:
+        if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            return self.blank_code
         return self._by_text.get(cell) if isinstance(cell, str) else None
 
     def cells(self, values: Array, pool: Pool | None = None) -> Array:

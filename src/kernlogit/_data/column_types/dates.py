@@ -101,6 +101,8 @@ class Date(ColumnType):
         """`asked` is "date" or a format."""
         if column.values.dtype.kind == "M":
             return cls(column.local is not None)
+        if column.values.dtype.kind in "biufm" and not asked:
+            return None
         cells = column.filled[0]
         either = [cls(order="day first"), cls(order="month first")]
         if not (asked or any(mostly(cells, each._moment) for each in either)):
