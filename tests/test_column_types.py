@@ -6,6 +6,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -68,9 +69,20 @@ def test_whole_numbers_with_thousands_marks(mark):
     ("spelling", "unit"),
     [
         *((each, "D") for each in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y")),
-        *((each, "D") for each in ("%B %d, %Y", "%d %b %Y", "%A, %d %B %Y")),
-        *((each, "m") for each in ("%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p", "%b %d, %Y, %H:%M")),
-        *((each, "M") for each in ("%Y-%m", "%m/%Y", "%B %Y", "%b-%y")),
+        *(
+            (each, "D")
+            for each in ("%B %d, %Y", "%d %b %Y", "%A, %d %B %Y", "%Y年%m月%d日", "%d. %m. %Y")
+        ),
+        *(
+            (each, "m")
+            for each in (
+                "%d/%m/%Y %H:%M",
+                "%m/%d/%Y %I:%M:%S %p",
+                "%b %d, %Y, %H:%M",
+                "%a %b %d %H:%M:%S %Y",
+            )
+        ),
+        *((each, "M") for each in ("%Y-%m", "%m/%Y", "%B %Y", "%b-%y", "%m.%Y")),
     ],
 )
 def test_dates_in_any_one_spelling(spelling, unit):
@@ -84,6 +96,8 @@ def test_dates_in_any_one_spelling(spelling, unit):
 def test_quarters_times_of_day_and_durations():
     quarters = TIMES.to_period("Q")
     assert_array_equal(read(map(str, quarters))[1], read(quarters.to_timestamp())[1])
+    mondays = TIMES.to_period("W").to_timestamp()
+    assert_array_equal(read(TIMES.strftime("%G-W%V"))[1], read(mondays)[1])
     for cells in TIMES.time, TIMES.strftime("%H:%M"), TIMES.strftime("%I:%M %p"):
         assert read(cells)[0] == "date"
         assert_array_equal(read(cells)[1], 3600 * TIMES.hour + 60 * TIMES.minute)
@@ -130,8 +144,33 @@ def test_two_readings_are_refused_with_the_kinds_that_settle_them(cells, choices
 def test_mixed_orders_and_units_are_refused():
     with pytest.raises(ValueError, match="day first or month first"):
         read([*TIMES.strftime("%d/%m/%Y"), *TIMES.strftime("%m/%d/%Y")])
-    with pytest.raises(ValueError, match=r"units \['kg', 'lb'\]"):
-        read(f"{i / 10} {'kg' if i % 2 else 'lb'}" for i in range(200))
+    for usual, other, every in ("kg", "lb", 2), ("", "k", 2), ("g", "kg", 20), ("", "CR", 3):
+        with pytest.raises(ValueError, match=f"units .*'{other.lower()}'"):
+            read(f"{i / 10} {usual if i % every else other}" for i in range(1, 200))
+
+
+def test_bounds_count_as_their_numbers_and_one_stray_spares_a_small_column():
+    assert_array_equal(read(["<5", "7.5", ">= 90", "#DIV/0!"])[1], [5, 7.5, 90, np.nan])
+
+
+def test_vectors_as_rdkit_and_text_files_hold_them():
+    Chem = pytest.importorskip("rdkit.Chem")
+    morgan = pytest.importorskip("rdkit.Chem.rdFingerprintGenerator").GetMorganGenerator(fpSize=64)
+    molecules = list(map(Chem.MolFromSmiles, ["CCO", "CCCCN", "c1ccccc1"]))
+    bits, counts = (
+        [make(m) for m in molecules] for make in (morgan.GetFingerprint, morgan.GetCountFingerprint)
+    )
+    for cells, wanted in [
+        (bits, map(morgan.GetFingerprintAsNumPy, molecules)),
+        ([each.ToBitString() for each in bits], map(morgan.GetFingerprintAsNumPy, molecules)),
+        (counts, map(morgan.GetCountFingerprintAsNumPy, molecules)),
+        (["[0.5, -1e-3]", "[2. 3.]"], [[0.5, -1e-3], [2, 3]]),
+    ]:
+        assert_array_equal(read_table({"c": cells}).pooled(0), list(wanted))
+    with pytest.raises(TypeError, match="column 'c' of X holds a Mol"):
+        read(molecules)
+    with pytest.raises(ValueError, match="fold them"):
+        read(map(morgan.GetSparseCountFingerprint, molecules))
 
 
 def test_prediction_follows_the_stored_spelling():
@@ -165,9 +204,19 @@ def test_the_kind_that_is_inferred(cells, kind):
     assert read(cells)[0] == kind
 
 
-def test_an_ordered_categorical_is_its_order():
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame,
+        pa.Table.from_pandas,
+        lambda X: pa.Table.from_pandas(X).to_pandas(types_mapper=pd.ArrowDtype),
+    ],
+)
+def test_an_ordered_categorical_is_its_order(form):
     sizes = pd.Categorical(["M", "S", None, "XL"], ["S", "M", "L", "XL"], ordered=True)
-    rows = read_table(pd.DataFrame({"size": sizes}))
+    rows = read_table(form(pd.DataFrame({"size": sizes})))
+    unordered = read_table(form(pd.DataFrame({"size": sizes.as_unordered()})))
+    assert unordered.table.kinds == {"size": "category"}
     assert rows.table.kinds == {"size": "number"}
     assert_array_equal(rows.values[:, 0], [1, 0, np.nan, 3])
     assert_array_equal(rows.table.read({"size": ["l", "XXL"]}).values[:, 0], [2, np.nan])

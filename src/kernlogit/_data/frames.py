@@ -41,7 +41,7 @@ class Column:
             return list(found) if found.dtype.kind in "mM" else found.tolist(), places
         cells = self.values.tolist()
         kinds = set(map(type, cells))
-        if odd := [kind for kind in kinds if not issubclass(kind, Hashable)]:
+        if odd := [kind for kind in kinds if not issubclass(kind, Hashable) or _has_no_text(kind)]:
             raise TypeError(
                 f"holds a {odd[0].__name__}, but a cell of this argument must be a string, "
                 "a number, a date or missing"
@@ -220,6 +220,11 @@ def require_same_order(arguments: Mapping[str, object]) -> None:
             )
 
 
+def _has_no_text(kind: type) -> bool:
+    """Whether its objects print only as their addresses, as RDKit's molecules do."""
+    return kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
+
+
 def _key(label: str) -> str:
     return spelling.number_key(label) or spelling.text_key(label)
 
@@ -315,13 +320,24 @@ def _from_series(series: Series[IntoSeries]) -> Column:
         )
         return Column(utc.to_numpy(), local=local.to_numpy())
     categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
-    # A polars Enum is ordered whether or not its user meant that.
-    if categorical and not series.implementation.is_polars() and nw.is_ordered_categorical(series):
-        native = series.to_native()
-        order = native.cat.categories if hasattr(native, "cat") else series.cat.get_categories()
-        return Column(np.fromiter(series.to_list(), object), True, list(order))
+    if categorical and (order := _order_of(series)) is not None:
+        return Column(np.fromiter(series.to_list(), object), True, order)
     # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
     wide = isinstance(dtype, (nw.Int128, nw.UInt128))
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):
         return Column(np.fromiter(series.to_list(), object), categorical)
     return Column(series.to_numpy())
+
+
+def _order_of(series: Series[IntoSeries]) -> list[object] | None:
+    """The levels of an ordered categorical. A polars Enum has an order even if none is meant."""
+    native = series.to_native()
+    kind = getattr(native, "dtype", None) or getattr(native, "type", None)
+    if not getattr(getattr(kind, "pyarrow_dtype", kind), "ordered", False):
+        return None
+    if hasattr(kind, "categories"):
+        return list(kind.categories)
+    arrow = series.to_arrow()
+    return list(
+        (arrow.combine_chunks() if hasattr(arrow, "chunks") else arrow).dictionary.to_pylist()
+    )

@@ -33,13 +33,14 @@ def is_missing(cell: object) -> bool:
 def is_array(cell: object) -> bool:
     """Such as a list, an array or RDKit's bit vector. Biopython's sequences are text."""
     is_text = isinstance(cell, (str, bytes)) or hasattr(cell, "translate")
-    return not is_text and hasattr(cell, "__len__") and not isinstance(cell, (Mapping, Set))
+    has_length = hasattr(cell, "__len__") or hasattr(cell, "GetLength")
+    return has_length and not is_text and not isinstance(cell, (Mapping, Set))
 
 
 def is_blank(cell: object) -> bool:
     if isinstance(cell, (str, bytes)):
         return not cell.strip()
-    return not is_array(cell) and is_missing(cell)
+    return not hasattr(cell, "__len__") and is_missing(cell)
 
 
 def means_missing(cell: object) -> bool:

@@ -30,7 +30,7 @@ from .._kernels.base import Kernel
 from .._optimize.solve import Solver
 from .ascent import learn_kernel
 from .encoding import Encoding
-from .observations import MOST_ROWS, observe
+from .observations import MOST_ROWS, Observations, observe
 from .own_kernels import own_kernels
 from .sparse_part import level_counts, propose_blocks, with_blocks
 
@@ -46,6 +46,9 @@ _OWN_KERNEL_ROWS = 2500
 _NOISY_LOSS, _MOST_BOOST = 0.1, 4.0
 # Past this many classes it rises with them too: the kernel is learned on pairs of classes.
 _FEW_CLASSES = 8
+# Copied rows are recalled from this share of them, and this held-out loss.
+_MANY_COPIES, _HARD_LOSS = 0.03, 0.2
+_ROW_VARIANCE_PER_SHARE, _MOST_ROW_VARIANCE = 40.0, 6.0
 # Folds look for C within these powers of ten of the default.
 _C_RANGE, _C_STEP = (-3.0, 2.0), 0.4
 
@@ -92,8 +95,8 @@ def learn(
             encoding = Encoding.of(data.rows.table, seen.rows.dense(), weights, counts)
             learned, amplitudes, loss = learn_kernel(encoding, own, seen, rng, show)
             C = _default_C(int(data.present.sum()), loss) / seen.unit
-            if seen.row_variance:
-                learned = learned._with_row_effects(seen.row_variance / (C * seen.unit))
+            if variance := _row_variance(seen, loss, exact=not sized(seen.data).n_landmarks):
+                learned = learned._with_row_effects(variance / (C * seen.unit))
             others = list(map(operator.mul, amplitudes, own))
             if blocks:
                 rows, split = (data, folds[-1]) if folds else (seen.data, None)
@@ -162,6 +165,18 @@ def _sized(
     if not has_blocks and n_rows <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
         return options
     return replace(options, n_landmarks=int(_LANDMARKS * min(factor, _MOST_LANDMARK_FACTOR)))
+
+
+def _row_variance(seen: Observations, held_out_loss: float, exact: bool) -> float:
+    """Of an effect that each distinct row has to itself, in squared log-odds.
+
+    It lets the fit match a heavy row without bending to it everywhere. In an exact fit it also
+    recalls copied rows, which pays if their labels could not be predicted anyway.
+    """
+    if seen.has_heavy_row:
+        return _MOST_ROW_VARIANCE
+    pays = exact and seen.copied_share >= _MANY_COPIES and held_out_loss >= _HARD_LOSS
+    return min(_ROW_VARIANCE_PER_SHARE * seen.copied_share, _MOST_ROW_VARIANCE) * pays
 
 
 def _default_C(n_classes: int, held_out_loss: float) -> float:

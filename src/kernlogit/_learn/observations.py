@@ -29,10 +29,8 @@ _HEAVY_SHARE, _MOST_HEAVY = 0.05, 30
 _LARGEST_LEAST_COUNT = 10_000
 # Rows that differ only in an identifier are copies, if at least this share of rows are such.
 _HIDDEN_COPIES = 0.05
-# Rows get effects of their own from this share of copies, or if one weighs this many units.
-_MANY_COPIES, _HEAVY_ROW = 0.03, 30
-# The variance of those effects is this times the share of copies, up to that for a heavy row.
-_VARIANCE_PER_SHARE, _MOST_VARIANCE = 40.0, 6.0
+# A row is heavy if its observation weighs this many units, and this share of the rows.
+_HEAVY_ROW, _HEAVY_ROW_SHARE = 30, 0.01
 
 
 class Observations(NamedTuple):
@@ -41,7 +39,10 @@ class Observations(NamedTuple):
     class_weights: Array  # (observations, classes that have any weight)
     groups: Array | None
     unit: float  # the weight in `data` that is worth one observation
-    row_variance: float  # of an effect that each distinct row should have to itself, in log-odds
+    has_heavy_row: bool
+    # The share of rows that copy another; but zero if most rows have a copy, as when a file was
+    # loaded twice, since then new rows will not.
+    copied_share: float
 
 
 def observe(
@@ -65,13 +66,15 @@ def observe(
     sampled = sample.labels.totals(np.ones(len(sample)))
     thinning = data.labels.totals(data.weights > 0) / sampled.clip(TINY)
     whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
+    heavy = max(_HEAVY_ROW, _HEAVY_ROW_SHARE * len(sample))
     return Observations(
         duplicates.merged(sample, rows, group_of_row) if whole else data,
         sample.rows[first],
         class_weights,
         None if groups is None else groups[chosen][first],
         _pooled_unit(units, totals * thinning[data.present]),
-        _row_variance(evidence, found, sample.weights / (shares @ units)),
+        bool((sample.weights / (shares @ units) > heavy * evidence).any()),
+        float(1 - evidence.sum() / found.counts.sum()) * bool(np.mean(evidence >= 1) > 0.5),
     )
 
 
@@ -125,19 +128,6 @@ def _observations_in(data: Dataset, found: Duplicates) -> Array:
     copies = np.unique(keys, return_inverse=True)[1]
     shares = data.weights / np.bincount(copies, data.weights)[copies]
     return np.where(found.by_chance, found.counts, shares)
-
-
-def _row_variance(evidence: Array, found: Duplicates, weights: Array) -> float:
-    """An effect for each row lets the fit match a heavy row without bending to it everywhere.
-
-    It also recalls copied rows, which is worth doing if new rows will include copies too. That is
-    likely only where most of the rows have none.
-    """
-    if (weights > _HEAVY_ROW * evidence).any():
-        return _MOST_VARIANCE
-    share, mostly_single = 1 - evidence.sum() / found.counts.sum(), np.mean(evidence >= 1) > 0.5
-    worthwhile = share >= _MANY_COPIES and mostly_single
-    return min(_VARIANCE_PER_SHARE * float(share), _MOST_VARIANCE) if worthwhile else 0.0
 
 
 def _unit_and_total(weights: Array, counts: Array) -> tuple[float, float]:

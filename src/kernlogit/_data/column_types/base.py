@@ -128,7 +128,8 @@ def strays_among(column: Column, parsed: Sequence[float | None]) -> tuple[str, .
     texts = [spelling.level(cells[place]) for place in failed[np.argsort(-counts[failed])]]
     few_words = len(texts) <= _FEW_WORDS and len(cells) > 2 * _FEWEST_VALUES
     few = few_words or counts[failed].sum() <= _STRAY_SHARE * counts.sum()
-    if texts and not (few and len(cells) - len(texts) >= _FEWEST_VALUES):
+    is_lone = counts[failed].sum() == 1 and len(cells) > 3
+    if texts and not (is_lone or (few and len(cells) - len(texts) >= _FEWEST_VALUES)):
         return None
     return tuple(sorted(texts[:_MOST_STORED_STRAYS]))
 

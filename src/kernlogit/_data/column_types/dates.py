@@ -35,7 +35,19 @@ _UNAMBIGUOUS = re.compile(
     rf"[ ,/-]*(?:\d{{4}}|\d\d)|\d{{4}}[ /-]{_MONTH}(?:[ /-]\d\d?)?",
     re.I,
 )
+# Chinese, Japanese and Korean dates; spaces after dots; and the year after the time, as in ctime.
+_RESPELLINGS = [
+    (
+        re.compile(r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일] ?(?=\d|$)(.*)"),
+        r"\1-\2-\3 \4",
+    ),
+    (re.compile(r"^(\d+)\. (\d+)\. (\d+)\.?"), r"\1.\2.\3"),
+    (re.compile(r" (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$"), r" \2 \1"),
+    (re.compile(r" $"), ""),
+]
+_WEEK = re.compile(rf"({_YEAR})-?W(\d\d)")
 _MONTH_AND_SHORT_YEAR = re.compile(rf"({_MONTH})-(\d\d)", re.I)
+_DOTTED_MONTH = re.compile(rf"(0[1-9]|1[0-2])\.({_YEAR})")
 _QUARTER = re.compile(rf"({_YEAR})[ -]?Q([1-4])|Q([1-4])[ -]({_YEAR})", re.I)
 _LONGEST = 64  # characters
 _CACHED_PARTS = 2**16
@@ -70,6 +82,8 @@ def _parsed(text: str, day_first: bool = False) -> datetime.datetime | None:
 
 def _day_and_time(cell: object) -> tuple[str, str]:
     text = spelling.level(cell) if isinstance(cell, (str, bytes)) and len(cell) <= _LONGEST else ""
+    for pattern, usual in _RESPELLINGS:
+        text = pattern.sub(usual, text)
     both = _WITH_TIME.fullmatch(text)
     return (both[1], both[2]) if both else (text, "")
 
@@ -81,6 +95,11 @@ def _day(text: str, order: str) -> datetime.datetime | None:
         return _parsed(text, order == "day first") if fits else None
     if found := _QUARTER.fullmatch(text):
         return datetime.datetime(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
+    if found := _WEEK.fullmatch(text):
+        with suppress(ValueError):
+            return datetime.datetime.fromisocalendar(int(found[1]), int(found[2]), 1)
+    if found := _DOTTED_MONTH.fullmatch(text):
+        return _parsed(f"{found[2]}-{found[1]}-01")
     if found := _MONTH_AND_SHORT_YEAR.fullmatch(text):
         return _parsed(f"{found[1]} 1, {found[2]}")
     return _parsed(text) if _UNAMBIGUOUS.fullmatch(text) else None

@@ -24,7 +24,8 @@ DECIMAL_MARKS = {"1,234.5": ".", "1.234,5": ","}
 
 _CURRENCY = r"[A-Z]{0,2}[$€£¥₹₽₩₺₪]|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|kr|Rs)\.?"
 _AMOUNT = re.compile(
-    rf"(?P<sign>[-+(]?) ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(]?)"
+    # A bound, such as <0.5, counts as that number.
+    rf"(?:[<>]=?|[≤≥~])? ?(?P<sign>[-+(]?) ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
     r" ?(?P<after>(?:[^\W\d_]|[%‰°$€£¥₹₽₩₺₪])[^\s()-]{0,11})?(?P<end>[)-]?)"
 )
@@ -49,7 +50,8 @@ _LONGEST = 64  # characters
 _FEWEST_GROUPED = 5
 # Among up to so many values, two texts for one number are codes, as the versions 3.1 and 3.10 are.
 _MOST_CODES = 100
-_MOST_MIXED_UNITS = 5
+# A unit counts if so many different cells have it. Past so many units, the cells are codes.
+_FEWEST_IN_A_UNIT, _MOST_MIXED_UNITS = 3, 5
 
 
 class _Amount(NamedTuple):
@@ -109,22 +111,20 @@ class Number(ColumnType):
             return None
         parsed = list(map(found._parse, cells))
         strays = strays_among(column, parsed)
-        if strays is None and not asked:
-            _refuse_mixed_units(column)
-        if not asked and (strays is None or _are_codes(cells, parsed)):
+        if not asked and (strays is None or _has_mixed_units(column) or _are_codes(cells, parsed)):
+            _refuse_if_lost(column)
             return None
         return replace(found, strays=strays or ())
 
     @classmethod
     def _spelled(cls, column: Column, decimal: str | None, asked: bool) -> Self:
-        pairs = [(a, n) for cell, n in zip(*column.filled, strict=True) if (a := _amount(cell))]
-        units: Counter[str] = Counter()
-        for amount, count in pairs:
-            units[amount.unit] += int(count)
+        amounts = list(filter(None, map(_amount, column.filled[0])))
+        units = Counter(amount.unit for amount in amounts)
         unit = max(units.keys() - {""}, key=lambda each: (units[each], each), default="")
-        digits = {amount.digits for amount, _ in pairs if amount.unit in ("", unit)}
+        digits = {amount.digits for amount in amounts if amount.unit in ("", unit)}
         # A few cells such as "12a" are strays, and give the others no unit.
-        return cls(decimal or _decimal_mark(digits, asked), unit * (units[unit] >= units[""] / 4))
+        is_shared = units[unit] >= min(units[""], _FEWEST_IN_A_UNIT)
+        return cls(decimal or _decimal_mark(digits, asked), unit * is_shared)
 
     def _parse(self, cell: object) -> float | None:
         if not isinstance(cell, (str, bytes)):
@@ -203,13 +203,25 @@ def _are_codes(cells: list[object], parsed: list[float | None]) -> bool:
     return len(cells) <= _MOST_CODES and len(set(fractions.values())) < len(fractions)
 
 
-def _refuse_mixed_units(column: Column) -> None:
+def _units(column: Column) -> Counter[str]:
+    """The different cells in each unit. A zero needs none."""
+    amounts = filter(None, map(_amount, column.filled[0]))
+    return Counter(amount.unit for amount in amounts if amount.digits.strip("0.,"))
+
+
+def _has_mixed_units(column: Column) -> bool:
+    """As "900" beside "2.5k" has. A symbol, though, is often left off some cells."""
+    units = {unit for unit, count in _units(column).items() if count >= _FEWEST_IN_A_UNIT}
+    return len(units - {""}) > 1 or (len(units) > 1 and max(units).isalpha())
+
+
+def _refuse_if_lost(column: Column) -> None:
     """As levels, measurements that rarely repeat would be lost."""
-    cells, counts = column.filled
-    units = Counter(amount.unit for amount in map(_amount, cells) if amount)
-    rarely_repeat = len(cells) > max(_MOST_CODES, counts.sum() / 2)
-    if rarely_repeat and units.total() == len(cells) and 1 < len(units) <= _MOST_MIXED_UNITS:
+    (cells, counts), units = column.filled, _units(column)
+    rarely_repeat = len(cells) > min(_MOST_CODES, max(counts.sum() / 2, _MOST_CODES / 5))
+    if rarely_repeat and units.total() >= 0.9 * len(cells) and 1 < len(units) <= _MOST_MIXED_UNITS:
         raise AmbiguousError(
-            f"holds numbers in the units {sorted(units)}, which must be converted to one",
-            ["category", "ignore"],
+            f"holds numbers in the units {sorted(units)}, which must be converted to one unless "
+            "they are codes",
+            ["category"],
         )

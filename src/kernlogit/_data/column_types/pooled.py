@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from dataclasses import dataclass
 from typing import Self
@@ -25,6 +26,9 @@ _FEWEST_DISTINCT, _FEWEST_LONG, _SAMPLED_CELLS = 20, 100, 200
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]*?[^\W\d_{UNSPACED}][^\s{UNSPACED}]*")
 _SAMPLED_LETTERS = 300
+# A vector that went through a text file: a list of numbers, or a string of bits.
+_SPELLED_VECTOR = re.compile(r"\[\s*+[-+.\d][-+.\deE]*+[,\s][-+.\deE,\s]++\]|[01]{64,}+")
+_WIDEST = 2**20
 
 
 def _sample(column: Column) -> list[str]:
@@ -104,15 +108,17 @@ class Vector(ColumnType):
         if column.values.ndim == 2:
             return cls(column.values.shape[1])
         first = column.first_filled
-        if spelling.is_array(first):
-            return cls(np.size(np.asarray(first)))
+        if spelling.is_array(first) or (
+            isinstance(first, str) and _SPELLED_VECTOR.fullmatch(first)
+        ):
+            return cls(len(_numbers_in(first)))
         return cls() if asked else None
 
     def read(self, column: Column) -> Encoded:
         matrix = column.values
         if matrix.ndim == 1:
             zeros = np.zeros(self.width, bool)
-            rows = [zeros if spelling.is_blank(cell) else np.ravel(cell) for cell in matrix]
+            rows = [zeros if spelling.is_blank(cell) else _numbers_in(cell) for cell in matrix]
             if (odd := next((row for row in rows if len(row) != self.width), None)) is not None:
                 raise ValueError(
                     f"must hold {self.width} numbers in each cell, but one has {len(odd)}"
@@ -131,3 +137,14 @@ class Vector(ColumnType):
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         assert pool is not None
         return np.fromiter(pool.cells[pool.places(values)], object, len(values))
+
+
+def _numbers_in(cell: object) -> Array:
+    if isinstance(cell, str) and _SPELLED_VECTOR.fullmatch(cell):
+        if cell[0] != "[":
+            return np.frombuffer(cell.encode(), np.uint8) - np.uint8(ord("0"))
+        return np.array(cell[1:-1].replace(",", " ").split(), DOUBLE)
+    width = cell.GetLength() if hasattr(cell, "GetLength") else operator.length_hint(cell)
+    if width > _WIDEST and not isinstance(cell, str):
+        raise ValueError(f"holds vectors of {width:,} numbers, but takes {_WIDEST:,}; fold them")
+    return np.ravel(cell.ToList() if hasattr(cell, "ToList") else cell)  # type: ignore[arg-type]
