@@ -335,7 +335,7 @@ def _order_of(series: Series[IntoSeries]) -> list[object] | None:
     kind = getattr(native, "dtype", None) or getattr(native, "type", None)
     if not getattr(getattr(kind, "pyarrow_dtype", kind), "ordered", False):
         return None
-    if hasattr(kind, "categories"):
+    if kind is not None and hasattr(kind, "categories"):
         return list(kind.categories)
     arrow = series.to_arrow()
     return list(

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from .._base import checks
 from .._base.types import Array, Matrix
@@ -37,8 +36,8 @@ class TableRows(Rows):
     ) -> None:
         super().__init__(source, table.names)
         self.table, self.pools = table, dict(pools or {})
-        # Features of text, which all selections of these rows share: each one's keys and matrices.
-        self.text_cache: dict[object, tuple[Array, list[sparse.csr_array]]] = {}
+        # Features of text, which all selections of these rows share.
+        self.text_cache: dict[object, object] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.values, self.table, self.own_pools())

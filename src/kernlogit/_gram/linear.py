@@ -10,20 +10,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
+from .._base import parallel
 from .._base.types import Array
 from .._data.rows import Rows, SparseRows
 from .._data.table import TableRows
+from .._native import sparse as native_sparse
 from .maps import Map
 from .ngrams import Vocabulary
 
 # A feature's id is its block's number, and then a term's position, one code or two in these bits.
 ID_BITS = 52
 MOST_BLOCKS = 2**10
+# The multiply-adds that a sparse entry's scattered one is worth.
+_ENTRY_COST = 8
 
 
 class SparseBlock(NamedTuple):
@@ -35,29 +39,45 @@ class SparseBlock(NamedTuple):
     vocabulary: str = ""  # as from `Vocabulary.packed`
 
 
+class Piece:
+    """Some rows and features of F, unscaled, in float32. Its transpose is made when first used."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.matrix = matrix
+
+    @cached_property
+    def transposed(self) -> sparse.csr_array:
+        return self.matrix.T.tocsr()
+
+
+def _add_product(matrix: sparse.csr_array, V: Array, out: Array, squared: bool = False) -> None:
+    entries = np.square(matrix.data) if squared else matrix.data
+    threads = parallel.count(_ENTRY_COST * len(entries) * V.shape[1])
+    native_sparse.add_product(matrix.indptr, matrix.indices, entries, V, out, threads)
+
+
 @dataclass(frozen=True)
 class DesignMatrix:
     """F of shape (rows, features), in pieces. K = F F'. Its columns are in the order of `ids`."""
 
     n_rows: int
-    pieces: Sequence[tuple[slice, slice, sparse.csr_array]]  # rows, features, and unscaled entries
+    pieces: Sequence[tuple[slice, slice, Piece]]  # with the rows and the features of each
     ids: Array
     scales: Array  # the root of each feature's amplitude
 
     def times(self, coef: Array) -> Array:
-        out, coef = np.zeros((self.n_rows, coef.shape[1])), coef * self.scales[:, np.newaxis]
+        out = np.zeros((self.n_rows, coef.shape[1]))
+        scaled = np.multiply(coef, self.scales[:, np.newaxis], order="C")
         for rows, features, piece in self.pieces:
-            out[rows] += piece @ coef[features]
+            _add_product(piece.matrix, scaled[features], out[rows])
         return out
 
     def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
         """F' V; or the same with each entry of F squared."""
-        out = np.zeros((len(self.ids), V.shape[1]))
+        out, V = np.zeros((len(self.ids), V.shape[1])), np.ascontiguousarray(V)
         for rows, features, piece in self.pieces:
-            entries = np.square(piece.data) if squared else piece.data
-            turned = sparse.csc_array((entries, piece.indices, piece.indptr), piece.shape[::-1])
-            out[features] += turned @ V[rows]
-        out *= self.scales[:, np.newaxis] ** (1 + squared)
+            _add_product(piece.transposed, V[rows], out[features], squared)
+        out *= (np.square(self.scales) if squared else self.scales)[:, np.newaxis]
         return out
 
     @property
@@ -67,7 +87,7 @@ class DesignMatrix:
 
     @property
     def n_bytes(self) -> int:
-        return sum(piece.data.nbytes + piece.indices.nbytes for *_, piece in self.pieces)
+        return sum(16 * piece.matrix.nnz + 4 * piece.matrix.shape[1] for *_, piece in self.pieces)
 
     def with_amplitudes(self, amplitudes: Array) -> DesignMatrix:
         return replace(self, scales=np.sqrt(amplitudes)[self.blocks])
@@ -100,14 +120,16 @@ class SparseBlocks(Map):
         assert isinstance(rows, TableRows)
         pieces, ids = [], [np.zeros(0, np.int64)]
         if n_level_blocks := len(self.blocks) - len(self._vocabularies):
-            ids[0], piece = _level_features(self.blocks[:n_level_blocks], rows.dense())
-            pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), piece))
+            ids[0], levels = _level_features(self.blocks[:n_level_blocks], rows.dense())
+            pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), Piece(levels)))
         for number, vocabulary in self._vocabularies.items():
             first, start = sum(map(len, ids)), 0
             features = slice(first, first + len(vocabulary.terms))
             ids.append((number << ID_BITS) + np.arange(len(vocabulary.terms), dtype=np.int64))
             for piece in _text_features(self.blocks[number], vocabulary, rows):
-                pieces.append((slice(start, start := start + piece.shape[0]), features, piece))
+                pieces.append(
+                    (slice(start, start := start + piece.matrix.shape[0]), features, piece)
+                )
         design = DesignMatrix(len(rows), pieces, np.concatenate(ids), np.zeros(0))
         return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
 
@@ -124,14 +146,13 @@ class SparseBlocks(Map):
         )
 
 
-def _text_features(
-    block: SparseBlock, vocabulary: Vocabulary, rows: TableRows
-) -> list[sparse.csr_array]:
+def _text_features(block: SparseBlock, vocabulary: Vocabulary, rows: TableRows) -> list[Piece]:
     """Those of the most rows so far are kept, since `learn` fits several times on the same."""
     name, keys = block._replace(amplitude=0), rows.source[rows.selector, block.columns[0]]
-    known, pieces = rows.text_cache.get(name, (keys[:0], []))
+    known, pieces = cast("tuple[Array, list[Piece]]", rows.text_cache.get(name, (keys[:0], [])))
     if not np.array_equal(known, keys):
-        pieces = list(vocabulary.features(rows.pooled(block.columns[0]), block.kind == "letters"))
+        texts = rows.pooled(block.columns[0])
+        pieces = list(map(Piece, vocabulary.features(texts, block.kind == "letters")))
         if len(keys) >= len(known):
             rows.text_cache[name] = keys, pieces
     return pieces
@@ -139,7 +160,7 @@ def _text_features(
 
 def _triples(design: DesignMatrix) -> Iterator[tuple[Array, Array, Array]]:
     for rows, features, piece in design.pieces:
-        entries = piece.tocoo()
+        entries = piece.matrix.tocoo()
         yield entries.data, entries.row + rows.start, entries.col + features.start
 
 
@@ -154,9 +175,10 @@ def _level_features(blocks: Sequence[SparseBlock], values: Array) -> tuple[Array
         found, own = np.unique(keys, return_inverse=True)
         places[:, number] = own + sum(map(len, ids))
         ids.append((number << ID_BITS) + found)
-    starts = np.arange(0, places.size + 1, len(blocks))
-    starts = starts.astype(np.int32) if places.size < 2**31 else starts
+    if places.size >= 2**31:
+        raise MemoryError(f"{len(values):,} rows in {len(blocks)} blocks of levels exceed 2**31")
+    starts = np.arange(0, places.size + 1, len(blocks), dtype=np.int32)
     shape = len(values), sum(map(len, ids))
     return np.concatenate(ids), sparse.csr_array(
-        (np.ones(places.size), places.ravel(), starts), shape
+        (np.ones(places.size, np.float32), places.ravel(), starts), shape
     )

@@ -69,7 +69,11 @@ class Vocabulary(NamedTuple):
             matrix.eliminate_zeros()
             lengths = np.sqrt(matrix.power(2).sum(axis=1))
             entries = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
-            parts = entries, places[matrix.indices], matrix.indptr.astype(np.int32)
+            parts = (
+                entries.astype(np.float32),
+                places[matrix.indices],
+                matrix.indptr.astype(np.int32),
+            )
             yield sparse.csr_array(parts, (len(part), len(self.terms)))
 
 

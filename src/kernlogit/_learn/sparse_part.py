@@ -38,7 +38,7 @@ _FIRST_VARIANCE = {"levels": 0.1, "words": 3.0, "letters": 3.0}
 _SAMPLED_TEXTS = 50_000
 # The bytes that each character of text takes as words, and as letter n-grams; and the share of
 # max_memory that text may take.
-_BYTES_PER_LETTER, _TEXT_SHARE = {"words": 6, "letters": 28}, 0.6
+_BYTES_PER_LETTER, _TEXT_SHARE = {"words": 6, "letters": 36}, 0.6
 
 # Variances are found on up to so many rows and landmarks, in so many rounds of MacKay's update.
 _MOST_ROWS, _LANDMARKS, _ROUNDS = 100_000, 200, 5

@@ -14,3 +14,6 @@ def measure(
     out: Array,
     n_threads: int,
 ) -> None: ...
+def add_product(
+    starts: Array, places: Array, entries: Array, vectors: Array, out: Array, n_threads: int
+) -> None: ...

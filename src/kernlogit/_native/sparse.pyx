@@ -1,4 +1,4 @@
-"""Metrics between the rows of two sparse matrices."""
+"""Metrics between the rows of two sparse matrices, and a sparse matrix times a dense one."""
 
 from cython.parallel cimport prange
 from libc.math cimport fabs
@@ -129,3 +129,29 @@ def measure(
             for j in range(out.shape[1]):
                 value = x_norms[i] + y_norms[j] - out[i, j]
                 out[i, j] = out[i, j] / value if value > 0 else 1
+
+
+def add_product(
+    const int[::1] starts, const int[::1] places, const float[::1] entries,
+    const double[:, ::1] vectors, double[:, ::1] out, int n_threads,
+):
+    """out += A @ vectors, for a CSR matrix A."""
+    cdef Py_ssize_t row, entry, column, width = vectors.shape[1]
+    cdef double even, odd
+    for row in prange(
+        out.shape[0], nogil=True, schedule="dynamic", chunksize=512, num_threads=n_threads
+    ):
+        if width > 1:
+            for entry in range(starts[row], starts[row + 1]):
+                for column in range(width):
+                    out[row, column] += entries[entry] * vectors[places[entry], column]
+            continue
+        # Two sums, so that each addition need not wait for the last.
+        even, odd = 0, 0
+        for entry in range(starts[row], starts[row + 1] - 1, 2):
+            even = even + entries[entry] * vectors[places[entry], 0]
+            odd = odd + entries[entry + 1] * vectors[places[entry + 1], 0]
+        if (starts[row + 1] - starts[row]) % 2:
+            entry = starts[row + 1] - 1
+            even = even + entries[entry] * vectors[places[entry], 0]
+        out[row, 0] += even + odd
