@@ -103,4 +103,4 @@ def table(name, tiny):
 
 def split_table(X, y):
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, stratify=y, random_state=0)
-    return Task(X, y, X_test, y_test)
+    return Task(X[:60_000], y[:60_000], X_test[:20_000], y_test[:20_000])

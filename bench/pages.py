@@ -5,7 +5,6 @@ from pathlib import Path
 
 README = Path(__file__).parents[1] / "README.md"
 BENCHMARKS = README.parent / "docs" / "benchmarks.md"
-KERNELS = README.parent / "docs" / "kernels.md"
 PICTURES = README.parent / "docs" / "pictures"
 
 

@@ -4,12 +4,13 @@ import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from . import rows as named
-from .pages import BENCHMARKS, KERNELS, PICTURES, README, markdown, write_between_marks
+from .pages import BENCHMARKS, PICTURES, README, markdown, write_between_marks
 from .peers import OURS
 
+TREES = named.CATBOOST, named.LIGHTGBM
 UNITS = {"read": "GB/s read", "fill": "GB/s into a new array", "dgemm": "GFLOP/s in dgemm"}
 
 
@@ -180,45 +181,81 @@ def on_tables(results, row):
     return found
 
 
-def against_catboost(results, row, peer=named.CATBOOST):
-    """The geometric mean of our log-losses over the peer's, and both total times."""
-    ours, its = (on_tables(results, row)[who] for who in (OURS, peer))
-    share = geometric_mean(ours[name]["log_loss"] / its[name]["log_loss"] for name in its)
-    return share, *({"seconds": sum(side[name]["seconds"] for name in its)} for side in (ours, its))
+def against(found, peer, key):
+    """Ours over the peer's, on each table that both have run."""
+    both = [name for name in found[OURS] if name in found[peer]]
+    return [found[OURS][name][key] / found[peer][name][key] for name in both]
 
 
-def tables(results, row="tables"):
-    found = on_tables(results, row)
-    peers = [who for who in found if who != OURS and found[who].keys() == found[OURS].keys()]
+def tables(row):
+    def table(results):
+        found, lines = on_tables(results, row), []
+        for name, ours in found[OURS].items():
+            cells = [name, f"{ours['n_rows']:,}", f"{ours['log_loss']:.4f}"]
+            cells += f"{ours['held_out']:.4f}", f"{ours['n_centers']:,}", duration(ours)
+            for its in (found[peer].get(name) for peer in TREES):
+                share = its and ours["log_loss"] / its["log_loss"]
+                bold = "**" if its and share > 1 else ""
+                cells += [f"{bold}{share:.3f}{bold}", duration(its)] if its else ["", ""]
+            lines.append(cells)
+        peers = "".join(f"|÷ {peer}|Its time" for peer in TREES)
+        return markdown(f"Table|Rows|Log-loss|Held-out|Centers|Time{peers}", lines)
+
+    table.__name__ = row
+    return table
+
+
+def groups_of_tables(results):
+    groups = {title: on_tables(results, row) for row, title in named.TABLE_HEADLINES.items()}
+    everything = defaultdict(dict)
+    for found in groups.values():
+        for who, runs in found.items():
+            everything[who] |= runs
+    return {title: found for title, found in (groups | {"All": everything}).items() if found[OURS]}
+
+
+def learn_headlines(results):
+    def cells(found, peer):
+        if not (shares := against(found, peer, "log_loss")):
+            return "", ""
+        change = f"{geometric_mean(shares) - 1:+.1%}; {median(shares) - 1:+.1%}"
+        return change, times(1 / geometric_mean(against(found, peer, "seconds")))
+
+    lines = [
+        [title, *(cell for peer in TREES for cell in cells(found, peer))]
+        for title, found in groups_of_tables(results).items()
+    ]
+    peers = "".join(f"|Log-loss against {peer}: mean; median|Speed" for peer in TREES)
+    return markdown(f"Tables{peers}", lines)
+
+
+def learn_predictions(results):
     lines = []
-    for name, ours in found[OURS].items():
-        cells = [name, f"{ours['n_rows']:,}", f"{ours['log_loss']:.4f}", duration(ours)]
-        for peer in peers:
-            share = ours["log_loss"] / found[peer][name]["log_loss"]
-            cells += [
-                f"**{share:.3f}**" if share > 1 else f"{share:.3f}",
-                duration(found[peer][name]),
+    for title, found in groups_of_tables(results).items():
+        runs, shares = found[OURS].values(), (against(found, x, "predict_seconds") for x in TREES)
+        honesty = geometric_mean(run["held_out"] / run["log_loss"] for run in runs)
+        speeds = (times(1 / geometric_mean(each)) if each else "" for each in shares)
+        lines.append(
+            [title, f"{median(r['n_centers'] for r in runs):,.0f}", *speeds, f"{honesty:.3f}"]
+        )
+    peers = "".join(f"|`predict_proba` against {peer}" for peer in TREES)
+    return markdown(f"Tables|Median centers{peers}|Held-out ÷ test log-loss", lines)
+
+
+def reasons(results):
+    lines = []
+    for row, ours, _ in results.pairs(named.REASONS):
+        peers = (f"{run['contender']}: {duration(run)}" for run in results.others(row))
+        facts = filter(None, [ours.get("measured"), *peers])
+        lines.append(
+            [
+                named.REASONS[row],
+                duration(ours),
+                "; ".join(facts),
+                losses(ours, *results.others(row)),
             ]
-        lines.append(cells)
-    if lines and peers:
-        totals = [against_catboost(results, row, peer) for peer in peers]
-        cells = (cell for share, _, its in totals for cell in (f"{share:.3f}", duration(its)))
-        lines.append(["Geometric mean; total", "", "", duration(totals[0][1]), *cells])
-    return markdown(
-        "Table|Rows|Log-loss|Time" + "".join(f"|÷ {who}|Its time" for who in peers), lines
-    )
-
-
-def large_tables(results):
-    return tables(results, "large_tables")
-
-
-def level_tables(results):
-    return tables(results, "level_tables")
-
-
-def text_tables(results):
-    return tables(results, "text_tables")
+        )
+    return markdown("Work|Time|Measured|Test log-loss, ours / its", lines)
 
 
 def columns(results):
@@ -263,9 +300,6 @@ def landmarks(results):
 
 def headlines(results):
     table = []
-    for row, work in named.TABLE_HEADLINES.items():
-        share, ours, its = against_catboost(results, row)
-        table.append([work, duration(ours), named.CATBOOST, ratio(ours, its), f"{share - 1:+.0%}"])
     for row, ours, peer in results.pairs(named.HEADLINES):
         change = f"{ours['log_loss'] / peer['log_loss'] - 1:+.0%}"
         table.append(
@@ -276,10 +310,9 @@ def headlines(results):
 
 TABLES = [
     machine,
-    tables,
-    large_tables,
-    level_tables,
-    text_tables,
+    learn_predictions,
+    *map(tables, [*named.TABLES, "number_tables"]),
+    reasons,
     columns,
     fits,
     backend,
@@ -316,12 +349,11 @@ def main():
     arguments = parser.parse_args()
     results = Results(arguments.json)
     if not arguments.write_docs:
-        print(*filter(None, (table(results) for table in TABLES)), sep="\n\n")
+        print(*filter(None, (table(results) for table in [learn_headlines, *TABLES])), sep="\n\n")
         return
     for table in TABLES:
-        write_between_marks(
-            KERNELS if table is tables else BENCHMARKS, table.__name__, table(results)
-        )
+        write_between_marks(BENCHMARKS, table.__name__, table(results))
+    write_between_marks(README, "learn_headlines", learn_headlines(results))
     write_between_marks(README, "headlines", headlines(results))
     draw_curve(results, PICTURES / "time.png")
 

@@ -1,6 +1,6 @@
 """What each row of the tables measures."""
 
-CATBOOST, BAGGED = "CatBoost", "five CatBoosts"
+CATBOOST, LIGHTGBM = "CatBoost", "LightGBM"
 # Contenders that are shown apart from the main peer.
 EXTRA_CONTENDERS = (
     "SVC(probability=True)",
@@ -72,6 +72,9 @@ SCALE = {
 }
 
 COLUMNS = {
+    "alzheimers_folds": "alzheimers in three folds: 222 rows, 130 columns",
+    "qsar_biodeg_folds": "qsar_biodeg in three folds: 703 rows, 41 columns",
+    "khan_genes_folds": "khan_genes in three folds: 55 rows, 2,308 columns",
     "sequence_column": "ctcf's 2,000 sequences, beside five columns of noise",
     "bbbp_column": "bbbp's fingerprints as one column",
     "bace_column": "bace's fingerprints as one column",
@@ -79,9 +82,37 @@ COLUMNS = {
     "text_300000": "The same with 300,000 rows and 50,000 levels",
 }
 
+REASONS = {
+    "explain": "`explain`: 100 rows of credit_data against 100",
+    "explain_7": "The same on seven of its columns",
+    "importances_learned": "`importances` after `learn`: 2,000 rows, 2,000 columns",
+    "importances_fitted": "`importances` after `fit` on the same",
+    "monotone_credit_data": "`learn` with 5 monotone columns: credit_data",
+    "monotone_give_me_credit": "The same: give_me_credit, 12,000 rows",
+    "monotone_heloc": "With 6: heloc",
+}
+
+TABLES = {
+    "small_tables": [
+        *("adult", "attrition", "bank", "bank_churn", "beps", "cells", "chile", "churn"),
+        *("credit_data", "credit_g", "diamonds_cut", "electricity", "email", "hmda", "hpc"),
+        *("hypothyroid", "magic", "oj", "phoneme", "pima", "segment", "soybean", "spambase"),
+        *("telco", "vehicle", "wine_white"),
+    ],
+    "mid_tables": [
+        *("bank_full", "coupon", "credit_card_default", "give_me_credit", "heloc", "hr_analytics"),
+        *("jm1", "online_shoppers", "polish_bankruptcy", "students_dropout"),
+    ],
+    "large_tables": ["airline_satisfaction", "flights_delay", "hotel_bookings", "weather_aus"],
+    "wide_tables": ["alzheimers", "hiva", "khan_genes", "qsar_biodeg"],
+    "level_tables": ["amazon_access", "bird_strikes", "fine_foods", "insteval"],
+}
 TABLE_HEADLINES = {
-    "tables": "`learn`: 17 raw tables of up to 3,800 rows",
-    "large_tables": "`learn`: 5 sets of 13,000 to 42,000 rows",
+    "small_tables": "26 of up to 3,800 rows",
+    "mid_tables": "10 of 3,000 to 60,000 rows",
+    "large_tables": "4 hard ones of 60,000 rows",
+    "wide_tables": "4 of 41 to 2,308 columns",
+    "level_tables": "4 with prose or many levels",
 }
 HEADLINES = {
     "magic": "`fit`: 8,000 rows",

@@ -1,4 +1,4 @@
-"""`learn` on text, many levels, sequences and fingerprints."""
+"""`learn` on sequences, fingerprints and much text."""
 
 import numpy as np
 import pandas as pd
@@ -8,24 +8,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import kernlogit as kl
 from tests.data import find
 
-from .data import table
 from .peers import OURS
-from .rows import CATBOOST
 from .test_scale import fit_watched
-from .test_tables import contest  # noqa: F401 (a fixture)
-
-
-@pytest.mark.parametrize(
-    ("name", "contender"),
-    [
-        *((name, OURS) for name in ("amazon_access", "insteval", "fine_foods", "bird_strikes")),
-        *((name, CATBOOST) for name in ("amazon_access", "insteval")),
-    ],
-)
-def test_levels_and_text(contest, tiny, name, contender):  # noqa: F811
-    contest(
-        "text_tables" if name[0] in "bf" else "level_tables", name, contender, table(name, tiny)
-    )
 
 
 def halves(name, tiny, generate):

@@ -1,22 +1,22 @@
-"""`learn` beside CatBoost, which runs if it is installed. Each is timed once on each table."""
+"""`learn` beside CatBoost and LightGBM, which run if they are installed. Each is timed once."""
+
+import time
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, train_test_split
 
 import kernlogit as kl
 from tests.data import find
 
-from .data import SHAPES, generated, split_table, table
+from .data import SHAPES, Task, generated, split_table, table
 from .peers import OURS
-from .rows import BAGGED, CATBOOST
+from .rows import CATBOOST, LIGHTGBM, TABLES
 
-TABLES = [
-    *("adult", "attrition", "bank", "bank_churn", "chile", "churn", "credit_data", "credit_g"),
-    *("electricity", "hpc", "hypothyroid", "oj", "phoneme", "pima", "segment", "vehicle"),
-    "wine_white",
-]
+# CatBoost takes over ten minutes on these.
+TOO_SLOW = "soybean", "khan_genes", "bird_strikes"
 
 
 def for_catboost(X):
@@ -25,69 +25,93 @@ def for_catboost(X):
     return X.astype(dict.fromkeys(levels, object)).fillna(dict.fromkeys(levels, "missing")), levels
 
 
-def catboost(data, **fitting):
+def catboost(data):
     classifier = pytest.importorskip("catboost").CatBoostClassifier
     X, levels = for_catboost(data.X)
-    return classifier(verbose=0, allow_writing_files=False).fit(X, data.y, levels, **fitting)
+    prose = [name for name in levels if X[name].astype(str).str.len().mean() > 100]
+    kinds = {"cat_features": [x for x in levels if x not in prose], "text_features": prose or None}
+    return classifier(verbose=0, allow_writing_files=False).fit(X, data.y, **kinds)
 
 
-def bagged(data):
-    """Each is stopped early on its own fold."""
-    return [
-        catboost(
-            data._replace(X=data.X.iloc[train], y=data.y[train]),
-            eval_set=(for_catboost(data.X.iloc[test])[0], data.y[test]),
-            early_stopping_rounds=50,
-        )
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(data.X, data.y)
-    ]
+def for_lightgbm(X):
+    """It takes text only as categories, and few characters in a name."""
+    X = X.astype({name: "category" for name in X if X[name].dtype.kind not in "biuf"})
+    return X.set_axis([f"x{place}" for place in range(X.shape[1])], axis=1)
 
 
-WAYS = {
-    OURS: lambda data: [kl.learn(data.X, data.y)],
-    CATBOOST: lambda data: [catboost(data)],
-    BAGGED: bagged,
-}
+def lightgbm(data, **settings):
+    """Stopped early on 15% of the training rows."""
+    module = pytest.importorskip("lightgbm")
+    X, held, y, held_y = train_test_split(
+        for_lightgbm(data.X), data.y, test_size=0.15, stratify=data.y, random_state=0
+    )
+    model = module.LGBMClassifier(n_estimators=2000, learning_rate=0.05, verbose=-1, **settings)
+    with warnings.catch_warnings(action="ignore"):
+        stopping = module.early_stopping(50, verbose=False)
+        return model.fit(X, y, eval_set=[(held, held_y)], callbacks=[stopping])
+
+
+WAYS = {OURS: lambda data: kl.learn(data.X, data.y), CATBOOST: catboost, LIGHTGBM: lightgbm}
+ROWS_FOR = {OURS: lambda X: X, CATBOOST: lambda X: for_catboost(X)[0], LIGHTGBM: for_lightgbm}
 
 
 @pytest.fixture
 def contest(race, notes):
     def run(row, name, contender, data):
-        WAYS[OURS](table(name, tiny=True))  # the first call loads libraries
         if contender != OURS:
-            pytest.importorskip("catboost")
-        models = race(row, contender, lambda: WAYS[contender](data), once=True)
-        rows = data.X_test if contender == OURS else for_catboost(data.X_test)[0]
-        log_loss = data.log_loss(np.mean([model.predict_proba(rows) for model in models], axis=0))
-        notes.update(table=name, n_rows=len(data.X), log_loss=log_loss)
-        assert np.isfinite(log_loss)
-        assert contender != OURS or models[0].converged
+            pytest.importorskip(contender.lower())
+        if contender != CATBOOST:
+            WAYS[contender](table(name, tiny=True))  # the first call loads libraries
+        model = race(row, contender, lambda: WAYS[contender](data), once=True)
+        rows, start = ROWS_FOR[contender](data.X_test), time.perf_counter()
+        proba = model.predict_proba(rows)
+        notes.update(predict_seconds=time.perf_counter() - start, log_loss=data.log_loss(proba))
+        notes.update(table=name, n_rows=len(data.X))
+        assert np.isfinite(notes["log_loss"])
+        if contender == OURS:
+            notes.update(n_centers=len(model.coef), held_out=model.held_out_log_loss)
+            assert model.converged
 
     return run
 
 
 @pytest.mark.parametrize("contender", WAYS)
-@pytest.mark.parametrize("name", TABLES)
-def test_tables(contest, tiny, name, contender):
-    if tiny and name != TABLES[0]:
+@pytest.mark.parametrize(("row", "name"), [(row, x) for row in TABLES for x in TABLES[row]])
+def test_tables(contest, tiny, row, name, contender):
+    if tiny and name != TABLES[row][0]:
         pytest.skip("the tiny tables are all the same")
-    contest("tables", name, contender, table(name, tiny))
+    if contender == CATBOOST and name in TOO_SLOW:
+        pytest.skip("it takes too long")
+    contest(row, name, contender, table(name, tiny))
 
 
-@pytest.mark.parametrize("contender", [OURS, CATBOOST])
+@pytest.mark.parametrize("contender", WAYS)
 @pytest.mark.parametrize("name", ["adult", "cod_rna", "ijcnn1", "letter", "magic"])
-def test_large_tables(contest, sized, tiny, name, contender):
+def test_number_tables(contest, sized, tiny, name, contender):
     if tiny or (data := find(name)) is None:
         data = generated(sized(30_000), *SHAPES[name][:1], min(3, SHAPES[name][1]))._asdict()
-    contest("large_tables", name, contender, split_table(pd.DataFrame(data["X"]), data["y"]))
+    contest("number_tables", name, contender, split_table(pd.DataFrame(data["X"]), data["y"]))
+
+
+@pytest.mark.parametrize("name", ["alzheimers", "qsar_biodeg", "khan_genes"])
+def test_wide_tables_in_three_folds(race, notes, tiny, name):
+    data = table(name, tiny)
+    X, y = pd.concat([data.X, data.X_test]), np.append(data.y, data.y_test)
+    folds = StratifiedKFold(3, shuffle=True, random_state=1).split(X, y)
+    tasks = [Task(X.iloc[seen], y[seen], X.iloc[test], y[test]) for seen, test in folds]
+    models = race(f"{name}_folds", OURS, lambda: list(map(WAYS[OURS], tasks)), once=True)
+    pairs = zip(tasks, models, strict=True)
+    loss = np.mean([task.log_loss(model.predict_proba(task.X_test)) for task, model in pairs])
+    notes["measured"] = f"log-loss {loss:.3f}"
+    assert all(model.converged for model in models)
 
 
 @pytest.mark.parametrize("contender", [OURS, CATBOOST])
 @pytest.mark.parametrize("row", ["one_row_table", "one_row_frame"])
 def test_one_row(race, tiny, contender, row):
     data = table("adult", tiny)
-    rows = data.X_test[:1] if contender == OURS else for_catboost(data.X_test[:1])[0]
-    model = WAYS[contender](data)[0]
+    rows = ROWS_FOR[contender](data.X_test[:1])
+    model = WAYS[contender](data)
     if contender == OURS:
         model = model.compress(data.X, data.y, n_centers=50)
     rows = rows.to_numpy().tolist() if row == "one_row_table" else rows

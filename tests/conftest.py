@@ -36,3 +36,11 @@ def run_python():
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture(scope="module")
+def every_column():
+    """`learn` keeps the columns that do not help, so that tests can see how those are read."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kernlogit._learn.choosing.without_idle_columns", lambda _, best, *__: best)
+        yield

@@ -152,8 +152,7 @@ def test_groups_keep_it_from_learning_who_is_who():
 @pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3)])
 def test_cv_chooses_C(model, cv):
     chosen = kl.learn(X, Y, cv=cv)
-    assert chosen.kernel == model.kernel
-    assert chosen.C != model.C
+    assert chosen.C not in (1 / 3, 1, 3, model.C)
     assert divergence(TRUTH, chosen.predict_proba(NEW)[:, 0]) < 0.08
 
 
@@ -168,14 +167,13 @@ def test_cv_chooses_C(model, cv):
     ],
 )
 def test_bad_settings_are_refused_before_the_work(monkeypatch, setting, message):
-    monkeypatch.setattr(learning, "learn_kernel", None)
+    monkeypatch.setattr(learning, "Chooser", None)
     with pytest.raises((TypeError, ValueError), match=message):
         kl.learn(X, Y, **setting)
 
 
-def test_a_large_table_goes_to_landmarks_and_says_so(monkeypatch):
+def test_a_large_table_goes_to_landmarks_and_says_so():
     A, y, _ = customers(3000)
-    monkeypatch.setattr(learning, "_EXACT_ROWS", 1000)
     model = kl.learn(A, y, max_memory=2**24)
     assert model.converged
     assert not model.exact
@@ -267,10 +265,10 @@ def test_a_missing_number_is_told_from_its_stand_in():
     assert kl.learn(A, dose > 1).predict_proba(rows)[:, 1] == pytest.approx([1, 0, 0], abs=0.2)
 
 
-def test_a_huge_table_is_first_fitted_on_samples(monkeypatch):
+def test_a_huge_table_is_judged_on_a_sample(monkeypatch):
     A, y, _ = customers(3000)
     whole = kl.learn(A, y, n_landmarks=100)
-    monkeypatch.setattr("kernlogit._fit.landmarks._PILOT_ROWS", 1000)
+    monkeypatch.setattr("kernlogit._learn.observations._MOST_ROWS", 1000)
     sampled = kl.learn(A, y, n_landmarks=100)
     assert sampled.converged
     assert sampled.objective == pytest.approx(whole.objective, rel=0.02)

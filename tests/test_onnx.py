@@ -98,6 +98,7 @@ def table_feeds(X):
     return feeds
 
 
+@pytest.mark.usefixtures("every_column")
 def test_a_learned_table():
     def table(n_rows, seed):
         X, y, _ = customers(n_rows, seed)

@@ -19,11 +19,12 @@ from kernlogit._data.inference import read_table
 from .frames import pl
 from .tables import customers, records
 
+pytestmark = pytest.mark.usefixtures("every_column")
 X, Y, _ = customers(120)
 
 
 @pytest.fixture(scope="module")
-def model():
+def model(every_column):
     return kl.learn(X, Y)
 
 
@@ -115,7 +116,8 @@ def test_every_kind_of_gap_is_one_value_and_may_be_new(model, name):
     assert_allclose(model.predict_proba(rows[-1:]), proba[:1], rtol=1e-12)
 
 
-def test_an_unseen_level_is_as_far_as_any_other(model):
+def test_an_unseen_level_is_as_far_as_any_other():
+    model = kl.learn(*customers(400)[:2])
     rows = [records(X)[0] | {"colour": level} for level in ("red", "blue", None, "pink")]
     K = model.kernel(rows)
     assert K[0, 0] - K[0, 1] > 0.5  # in squared log-odds

@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from ._api.backend import check_kernel, gram, kernel_matmul
+from ._api.explanation import Explanation
 from ._api.fit import fit, fit_path
 from ._api.info import __version__, build_info
 from ._api.learn import learn
@@ -33,6 +34,7 @@ __all__ = [
     "ConvergenceWarning",
     "Cosine",
     "Custom",
+    "Explanation",
     "FeatureMap",
     "GappedKmer",
     "Kernel",

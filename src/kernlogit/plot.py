@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 import numpy as np
 
+from ._api.explanation import Explanation
 from ._api.model import Model
 from ._base import checks, extras
 from ._base.types import Array, Data
 from ._data import labels as labelling
-from ._data import schema
+from ._data import schema, spelling
 from ._data.column_types import Number
 from ._data.frames import column_names
 from ._explain.effects import Effect, effect
@@ -25,7 +27,7 @@ with extras.needs("plot", "Matplotlib"):
     from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["convergence", "decision_regions", "effects", "importances", "search"]
+__all__ = ["convergence", "decision_regions", "effects", "explanation", "importances", "search"]
 
 _MARKERS = "os^DvP<X>"
 _MOST_BARS, _MOST_PANELS, _PANELS_ACROSS, _LONGEST_LABEL = 25, 9, 3, 28
@@ -260,7 +262,7 @@ def search(tuning: object, *, ax: Axes | None = None) -> Axes:
 
 
 def _short(text: object) -> str:
-    text = str(text)
+    text = " ".join(str(text).splitlines())
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
 
@@ -310,6 +312,80 @@ def importances(model: object, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def explanation(
+    why: Explanation, row: int = 0, *, top: int = 10, label: object = None, ax: Axes | None = None
+) -> Axes:
+    """A waterfall from the background's mean score, at the bottom, to one row's score.
+
+    Parameters
+    ----------
+    why : Explanation
+    row : int
+        Its position among the rows that were explained.
+    top : int
+        The columns with a bar of their own. The rest share one.
+    label
+        As in `Explanation.reasons`.
+    ax
+        As in `decision_regions`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> rows = [{"site": dose % 3, "dose": dose} for dose in range(40)]
+    >>> why = kl.learn(rows, np.arange(40) > 25).explain(rows[-1:], rows)
+    >>> kl.plot.explanation(why, 0).get_yticklabels()[0].get_text()
+    'dose = 39'
+    """
+    if not isinstance(why, Explanation):
+        raise TypeError(f"expected the result of model.explain, got {why!r}")
+    if not -len(why.values) <= (row := operator.index(row)) < len(why.values):
+        raise IndexError(f"row {row} is not among the {len(why.values)} that were explained")
+    by_row, scores, signs = why._for(label)
+    values, score, sign = by_row[row], scores[row], signs[row]
+    order = np.argsort(-np.abs(values), kind="stable")
+    shown = order[: checks.whole(top, "top")]
+    shown = order if len(order) == len(shown) + 1 else shown
+    labels = [f"{_short(why.columns[c])} = {_cell_text(why._cell(row, c))}" for c in shown.tolist()]
+    steps = values[shown]
+    if len(rest := order[len(shown) :]):
+        labels, steps = [*labels, f"{len(rest)} others"], np.append(steps, values[rest].sum())
+    base = sign * float(np.ravel(why.base)[score])
+    ends = base + np.cumsum(steps[::-1])[::-1]
+    ax, places = _axes(ax), np.arange(len(steps))
+    colours = np.where(steps > 0, "tab:red", "tab:blue").tolist()
+    bars = ax.barh(places, steps, 0.6, ends - steps, color=colours)
+    ax.bar_label(bars, [f"{step:+.2f}" for step in steps], padding=3, fontsize="small")
+    ax.vlines(ends[1:], places[1:] - 0.7, places[1:] - 0.3, "grey", linewidth=0.8)
+    lines = [
+        ax.axvline(x, color="grey", ls=ls, lw=0.8, zorder=0)
+        for x, ls in [(ends[0], "-"), (base, ":")]
+    ]
+    _legend(ax, lines, [f"this row: {ends[0]:.2f}", f"background: {base:.2f}"])
+    ax.set_yticks(places, labels, parse_math=False, usetex=False)
+    classes, is_flat = why._model.classes, why.values.ndim == 2
+    name = _short(classes[int(sign > 0) if is_flat else score])
+    what = "log-odds" if is_flat or why._model.multilabel else "score"
+    ax.set_xlabel(f"{what} of {name}", parse_math=False, usetex=False)
+    low, high = min(base, ends.min()), max(base, ends.max())
+    margin = 0.2 * (high - low) or 1
+    ax.set(xlim=(low - margin, high + margin), ylim=(len(steps) + 0.9, -0.6))
+    return ax
+
+
+def _cell_text(cell: object) -> str:
+    if spelling.is_array(cell):
+        return "a vector"
+    if spelling.is_blank(cell):
+        return "missing"
+    if isinstance(cell, np.datetime64):
+        return str(np.datetime_as_string(cell, "auto"))
+    return f"{cell:.6g}" if isinstance(cell, float) else _short(cell)
+
+
 def effects(
     model: object,
     X: Data,
@@ -340,7 +416,7 @@ def effects(
     --------
     >>> rows = [{"site": "ab"[dose % 2], "dose": dose} for dose in range(40)]
     >>> [ax.get_xlabel() for ax in kl.plot.effects(kl.learn(rows, np.arange(40) > 25), rows)]
-    ['dose', 'site']
+    ['dose']
     """
     source = getattr(model, "best_estimator_", model)
     while hasattr(source, "steps"):

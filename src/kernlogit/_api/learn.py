@@ -22,6 +22,7 @@ def learn(
     *,
     kinds: Mapping[str | int, str | Kernel] | None = None,
     categorical: Iterable[str | int] | str | int | None = None,
+    monotone: Mapping[str | int, int] | None = None,
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
     classes: ArrayLike | None = None,
@@ -46,14 +47,18 @@ def learn(
         as ``"%d/%m/%Y"``; ``"1,234.5"`` or ``"1.234,5"``; or a kernel for that column.
     categorical : list of str or int, optional
         Columns, by name or position, to read as categories whatever their type.
+    monotone : dict, optional
+        For two classes. By a column's name or position: 1 if a larger value must never lower the
+        probability of ``classes[1]``, and -1 if it must never raise it. It takes numbers, dates
+        and ordered categoricals.
     cv : int, splitter or list of (train, test) row numbers, optional
-        Choose C by the log-loss on these splits. By default there are none, and the kernel's
-        learned amplitude stands.
+        The last split's test rows steer the learning and give `Model.held_out_log_loss`, and all
+        the splits choose C. By default, a random fifth of the rows does both.
     groups : array, optional
         A label for each row, where rows are related and new ones will come from other groups.
-        The kernel is not rewarded for recognising a group, and C is chosen on whole groups.
+        The kernel is not rewarded for recognising a group, and whole groups are held out.
     n_landmarks : int, "auto" or None
-        None is an exact fit. ``"auto"`` is exact while that is quick, and ``model.exact`` tells.
+        None is an exact fit. ``"auto"`` takes as few centers as the held-out rows allow.
     y, sample_weight, class_weight, classes, max_memory, n_threads, random_state, progress
         As in `fit`.
 
@@ -83,5 +88,5 @@ def learn(
         n_threads=n_threads,
         random_state=random_state,
     )
-    settings = learning.Settings(kinds, categorical, cv, n_landmarks, progress)
+    settings = learning.Settings(kinds, categorical, monotone, cv, n_landmarks, progress)
     return model_of(learning.learn(X, y, sample_weight, groups, settings, options))

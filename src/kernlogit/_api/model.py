@@ -18,12 +18,13 @@ from .._base.losses import probabilities
 from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, DOUBLE, Array, Data, Matrix, Seed
 from .._compress.compress import DEFAULT_MAX_LOSS, compress
-from .._explain import effects
+from .._fit import shuffling
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._gram.bits import Packed
 from .._kernels.base import Kernel
 from .._storage import fields, legacy, npz
+from .explanation import Explanation
 from .posterior import Posterior
 
 if TYPE_CHECKING:
@@ -87,6 +88,9 @@ class Model(PickledByPublicName, _Cache):
     result : OptimizeResult
         SciPy's ``x``, ``fun``, ``success``, ``status``, ``message`` and ``nit``; and ``solver``,
         ``stages``, ``passes`` and ``history``: the objective and the gap after each iteration.
+    held_out_log_loss : float or None
+        From `learn`: the weighted mean log-loss on rows that neither the kernel nor the fit had
+        seen. None for other models, or if there were too few rows to hold any out.
     sparse_part : dict or None
         For a table with text or many levels: the ``ids`` and ``coef`` of each word and level. It
         adds to the scores, in place of the kernel's own term for them. The centers keep no text.
@@ -113,6 +117,7 @@ class Model(PickledByPublicName, _Cache):
     multilabel: bool = False
     result: OptimizeResult
     sparse_part: dict[str, object] | None = None
+    held_out_log_loss: float | None = None
 
     def decision_function(self, X: Data, *, n_threads: int | None = None) -> Array:
         """The log-odds of ``classes[1]`` for two classes; for more, a score for each class."""
@@ -153,7 +158,7 @@ class Model(PickledByPublicName, _Cache):
         """Each column's share in the model, by its name or else its position. They sum to 1.
 
         A share is of the squared change in the probabilities when that column is shuffled among
-        the centers. It says what the model uses: of two columns that agree, it may use just one.
+        training rows. It says what the model uses: of two columns that agree, it may use just one.
 
         Examples
         --------
@@ -162,9 +167,47 @@ class Model(PickledByPublicName, _Cache):
         {'dose': 1.0, 'site': 0.0}
         """
         if not hasattr(self, "_cached_shares"):
-            object.__setattr__(self, "_cached_shares", effects.importances(self._fit))
+            with parallel.limit(None):
+                object.__setattr__(self, "_cached_shares", shuffling.importances(self._fit))
         shares = self._cached_shares.tolist()
         return dict(zip(self.feature_names or range(len(shares)), shares, strict=True))
+
+    def explain(
+        self,
+        X: Data,
+        background: Data,
+        *,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Explanation:
+        """Shapley values: how far each column moves each row's score from the background's mean.
+
+        They are exact for up to 8 columns in use, and else estimates. Either way a row's values
+        and ``base`` sum to its `decision_function`, and the same call gives the same values.
+
+        Parameters
+        ----------
+        X
+            The rows to explain.
+        background
+            Typical rows to set them against. About 100 will do; the time grows with their number.
+        n_threads
+            As in `fit`.
+        progress : bool, optional
+            By default a bar appears once the work has taken some seconds.
+
+        Returns
+        -------
+        Explanation
+
+        Examples
+        --------
+        >>> rows = [{"dose": dose, "site": "ab"[dose % 2]} for dose in range(40)]
+        >>> model = kl.learn(rows, np.arange(40) > 25)
+        >>> model.explain([{"dose": 35, "site": "a"}], rows).reasons(top=1)[0][0][:2]
+        ('dose', 35)
+        """
+        return Explanation(self._fit.predictor, X, background, n_threads, progress)
 
     def posterior(
         self,

@@ -7,16 +7,23 @@ from contextlib import contextmanager
 
 from . import checks
 
+_LONG_SECONDS = 5
+
 
 @contextmanager
-def progress_bar(shown: bool, name: str, unit: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that counts one step and shows a line of text beside the count."""
-    if not checks.flag(shown, "progress"):
+def progress_bar(
+    shown: bool | None, name: str, unit: str, total: int | None = None
+) -> Iterator[Callable[[str], None]]:
+    """Yields a function that counts one step and shows a line of text beside the count.
+
+    If `shown` is None and there is a `total`, the bar appears only once the work proves long.
+    """
+    if not (waits := shown is None and total is not None) and not checks.flag(shown, "progress"):
         yield lambda text: None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc=name, unit=unit) as bar:
+    with tqdm(desc=name, unit=unit, total=total, delay=_LONG_SECONDS * waits) as bar:
 
         def advance(text: str) -> None:
             bar.set_postfix_str(text, refresh=False)

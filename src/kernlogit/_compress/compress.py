@@ -21,6 +21,7 @@ from .._data.rows import Rows
 from .._fit.options import Options
 from .._fit.pipeline import checked_scores, read_again
 from .._fit.predictor import Expansion, Fit
+from .._fit.shuffling import with_importances
 from .._fit.train import train
 from .._gram.derivatives import has_derivative
 from .choosing import better_rows
@@ -72,6 +73,7 @@ def compress(
         small = (
             full if found is None else whole.fitted(found, found.centers.rows, whole.data, options)
         )
+        small = full if found is None else with_importances(small, whole.data)
         held_out = divergence is not None
         if divergence is None:
             divergence = 0.0 if found is None else whole.divergence(small.predictor.solved)

@@ -16,6 +16,7 @@ from .moments import Moments
 
 # The multiply-adds that a kernel value is taken to cost, if it is made outside the native tiles.
 OUTSIDE_COST = 100
+_FEW_COLUMNS = 32
 
 
 class Rows:
@@ -86,10 +87,13 @@ class Rows:
         return type(self), (self.values, self.names)  # without the rest of the source
 
     def keys(self) -> Iterator[bytes]:
-        """A digest of each row, equal for equal rows."""
+        """Some bytes for each row, equal for equal rows: its own if they are few, or a digest."""
         for block in self.blocks():
-            for row in self[block]._row_bytes():
-                yield hashlib.blake2b(row, digest_size=16).digest()
+            if self.is_dense and self.n_columns <= _FEW_COLUMNS:
+                yield from (self[block].dense() + 0.0).view(f"V{8 * self.n_columns}")[:, 0].tolist()
+            else:
+                rows = self[block]._row_bytes()
+                yield from (hashlib.blake2b(row, digest_size=16).digest() for row in rows)
 
     def identities(self) -> Iterable[Hashable]:
         """What tells a row when it comes again among other rows."""

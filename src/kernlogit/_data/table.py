@@ -51,7 +51,9 @@ class TableRows(Rows):
         return self.n_columns
 
     def holding(self, values: Matrix) -> TableRows:
-        return TableRows(np.asarray(values), self.table, self.pools)
+        other = TableRows(np.asarray(values), self.table, self.pools)
+        other.text_cache = self.text_cache
+        return other
 
     def joined(self, others: Sequence[Rows]) -> Rows:
         parts = [part for part in (self, *others) if isinstance(part, TableRows)]
@@ -98,6 +100,9 @@ class TableRows(Rows):
                 return ObjectRows(self.pooled(position)[:, np.newaxis])
             if isinstance(kind, Vector):
                 values = self.pooled(position)
+            elif isinstance(kind, Ignored) and kind.read_as:
+                label = checks.column_label(position, self.names)
+                raise ValueError(f"on() cannot take {label}: learn left it out, as it did not help")
             elif not isinstance(kind, Number) or not (np.abs(values) < LARGEST).all():
                 raise ValueError(
                     "on() needs vectors, one column of sequences, or numbers that vary and are "
@@ -133,6 +138,20 @@ class TableSchema(Schema):
                 pools |= {place: pool} if pool else {}
         return TableRows(values, self, pools)
 
+    def cells_of(self, X: object) -> Array:
+        """The cells as the user gave them, in this table's order; None where X has none."""
+        if isinstance(X, list) and not X:
+            return np.empty((0, self.n_columns), object)
+        frame = read_frame(X, "X", self._is_used)
+        cells = np.full((frame.n_rows, self.n_columns), None)
+        found = {place: place for place in range(len(frame.sources))}
+        if self.names and frame.names is not None:
+            named = {self.names.index(x): k for k, x in enumerate(frame.names) if x in self.names}
+            found = named | self._sources(frame, "X")
+        for place, source in found.items():
+            cells[:, place] = np.fromiter(frame.column(source).values, object, frame.n_rows)
+        return cells
+
     @cached_property
     def _absent_row(self) -> TableRows:
         values, pools = zip(
@@ -167,6 +186,18 @@ class TableSchema(Schema):
 
     def continues(self, earlier: Schema) -> bool:
         return earlier == self
+
+    def adopted(self, rows: Rows) -> TableRows:
+        """Rows of a table that differs from this one only in using more of its columns."""
+        assert isinstance(rows, TableRows)
+        used = np.array([not isinstance(kind, Ignored) for kind in self.columns])
+        same = all(
+            used[p] or isinstance(kind, Ignored) for p, kind in enumerate(rows.table.columns)
+        )
+        values = rows.dense() if same else np.where(used, rows.dense(), np.nan)
+        own = TableRows(values, self, {p: pool for p, pool in rows.pools.items() if used[p]})
+        own.text_cache = rows.text_cache
+        return own
 
     def published(self, centers: Rows) -> Array:
         assert isinstance(centers, TableRows)

@@ -12,19 +12,13 @@ from .._data.dataset import Dataset, TrainingData
 from .._data.objects import SequenceSchema
 from .._data.rows import Rows
 from .._data.sampling import WeightedSample
-from .._kernels.base import Kernel
 from .options import Options
 from .predictor import Expansion
-from .train import train
-from .workspace import basis_bytes
+from .workspace import require_room
 
 _COSTLY_ROWS = 100_000
-# K(Z, Z) is factored whatever max_memory says, up to this many bytes.
-_FREE_BASIS_BYTES = 2**27
-# This share of the landmarks makes a pilot fit, to this tolerance.
-_PILOT_SHARE, _PILOT_TOL = 0.2, 1e-3
-# Pilot fits see at most about this many rows, whose kernel values can be stored.
-_PILOT_ROWS = 150_000
+# Rows whose residuals are looked at, for each landmark that is wanted.
+_CANDIDATES = 16
 
 
 def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
@@ -32,10 +26,10 @@ def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
     data.present  # noqa: B018 (refuses one class before any work is done)
     if options.landmarks is not None:
         landmarks = data.schema.read(options.landmarks, "landmarks")
-        _require_room(len(landmarks), options.local_memory)
+        require_room(len(landmarks), options.local_memory)
         return landmarks
     if options.n_landmarks:
-        _require_room(count := min(options.n_landmarks, len(data)), options.local_memory)
+        require_room(count := min(options.n_landmarks, len(data)), options.local_memory)
         return data.draw(count, options.seed)
     quadratic = isinstance(data, Dataset) and not isinstance(data.schema, SequenceSchema)
     if quadratic and (n_rows := np.count_nonzero(data.weights)) > _COSTLY_ROWS:  # type: ignore[attr-defined]
@@ -46,28 +40,25 @@ def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
     return None
 
 
-def by_residuals(
-    data: Dataset, kernel: Kernel, drawn: Rows | None, C: float, options: Options
-) -> tuple[Rows | None, Expansion | None]:
-    """Draw most of the landmarks again, where a pilot fit on the others errs. Returns both.
+def more_landmarks(data: Dataset, count: int, earlier: Expansion | None, seed: int) -> Rows:
+    """Up to `count`: the centers of an `earlier` fit, and more that are drawn where it errs.
 
     In an exact fit a row's multiplier is C times its residual, so such rows carry the function.
     """
-    if drawn is None or (count := len(drawn)) in (1, np.count_nonzero(data.weights)):
-        return drawn, None
-    first = drawn.spread(max(1, int(_PILOT_SHARE * count)))
-    rng, coarse = np.random.default_rng([options.seed, 1]), options.coarse(_PILOT_TOL)
+    if earlier is None:
+        return data.draw(count, seed)
+    if len(known := earlier.centers.rows) == count:
+        return known
+    rng = np.random.default_rng([seed, count])
     # Rare classes must not be missed.
     evenly = 1 + data.totals.mean() / data.totals[data.labels.hard()].clip(TINY)
-    (fit,) = train(data.thinned(evenly, _PILOT_ROWS, rng), kernel, first, [C], coarse)
-    errors = _residual_norms(pilot := fit.predictor.solved, data) + 1e-9
-    times = WeightedSample.times_of(data.weights * errors, [options.seed, 2])
+    data = data.thinned(evenly, _CANDIDATES * count, rng)
+    errors = _residual_norms(earlier, data) + 1e-9
+    times = WeightedSample.times_of(data.weights * errors, int(rng.integers(2**63)))
     hard = WeightedSample(data.rows, times).cut_to(count)
-    landmarks = WeightedSample(first, np.zeros(len(first))).merge(hard, count).rows
-    if len(data) > 2 * _PILOT_ROWS:
-        some = data.thinned(errors + errors.mean() / 4, _PILOT_ROWS, rng)
-        pilot = train(some, kernel, landmarks, [C], coarse, pilot)[0].predictor.solved
-    return landmarks, pilot
+    if len(known) > count:
+        return hard.rows
+    return WeightedSample(known, np.zeros(len(known))).merge(hard, count).rows
 
 
 def _residual_norms(function: Expansion, data: Dataset) -> Array:
@@ -78,13 +69,3 @@ def _residual_norms(function: Expansion, data: Dataset) -> Array:
         proba = probabilities(function.scores(data.rows[span]))
         parts.append(np.linalg.norm(proba - all_columns(targets, 1 - targets), axis=1))
     return np.concatenate(parts)
-
-
-def _require_room(n_landmarks: int, max_memory: float) -> None:
-    needed = basis_bytes(n_landmarks)
-    if needed > max(max_memory, _FREE_BASIS_BYTES):
-        raise MemoryError(
-            f"factoring the kernel matrix of {n_landmarks:,} landmarks needs {needed / 1e9:,.2f} "
-            f"GB, but max_memory allows {max_memory / 1e9:,.2f} GB (at most half the machine's); "
-            "use fewer landmarks or raise max_memory"
-        )

@@ -40,10 +40,14 @@ class Linear(NamedTuple):
 
     @classmethod
     def of(cls, blocks: SparseBlocks, ids: Array, coef: Array, training: TableRows) -> Linear:
-        design = blocks.design(training.spread(_SAMPLED_ROWS))
-        own, numbers = design.aligned(ids, coef), design.blocks[:, np.newaxis]
-        sample = [design.times(own * (numbers == number)) for number in range(len(blocks.blocks))]
-        return cls(blocks, ids, coef, training.new_levels(), np.array(sample))
+        found = cls(blocks, ids, coef, training.new_levels(), np.zeros(0))
+        return found._replace(sample=found.by_block(training.spread(_SAMPLED_ROWS)))
+
+    def by_block(self, rows: Rows) -> Array:
+        """The scores of each block, of shape (blocks, rows, scores)."""
+        design, count = self.blocks.design(rows), len(self.blocks.blocks)
+        own, numbers = design.aligned(self.ids, self.coef), design.blocks[:, np.newaxis]
+        return np.array([design.times(own * (numbers == number)) for number in range(count)])
 
     def scores(self, rows: Rows) -> Array:
         design = self.blocks.design(rows)
@@ -172,3 +176,4 @@ class Fit(NamedTuple):
     objective: float | Array
     gap: float | Array
     result: OptimizeResult
+    held_out_log_loss: float | None = None

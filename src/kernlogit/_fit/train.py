@@ -77,7 +77,7 @@ def _warm_starts(
         own = earlier.column(place) if many else earlier
         x = problem.join(workspace.unknowns(own), own.intercept)
         precision = problem.precisions(x)[-1] if problem.C < math.inf else FULL
-        value = problem.at(x, precision, checked=True).value
+        value = problem.at(x, precision, checked=init is not None).value
         starts.append(x if 0 <= value < problem.constant_value() else None)
     usable = solved_C < math.inf and all(x is not None for x in starts)
     return starts, solved_C if usable else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Generic
 
@@ -37,10 +38,26 @@ _LINEAR_VECTORS = 20
 _FEATURE_BYTES = 32
 # No cluster has more, and sizes stay within an integer.
 _MOST_CLUSTER_BYTES = 2.0**60
+# K(Z, Z) is factored whatever max_memory says, up to this many bytes.
+_FREE_BASIS_BYTES = 2**27
 
 
-def basis_bytes(n_landmarks: int) -> int:
+def _basis_bytes(n_landmarks: int) -> int:
     return 16 * n_landmarks**2
+
+
+def most_landmarks(max_memory: float) -> int:
+    return math.isqrt(int(max(max_memory, _FREE_BASIS_BYTES)) // _basis_bytes(1))
+
+
+def require_room(n_landmarks: int, max_memory: float) -> None:
+    if n_landmarks > most_landmarks(max_memory):
+        needed = _basis_bytes(n_landmarks)
+        raise MemoryError(
+            f"factoring the kernel matrix of {n_landmarks:,} landmarks needs {needed / 1e9:,.2f} "
+            f"GB, but max_memory allows {max_memory / 1e9:,.2f} GB (at most half the machine's); "
+            "use fewer landmarks or raise max_memory"
+        )
 
 
 def _divide(memory: float, reserved: float) -> tuple[float, float]:
@@ -141,7 +158,7 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
     ) -> None:
         super().__init__(data, kernel, options)
         points = self._centers_at(landmarks)
-        local = basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
+        local = _basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
         reserved = local + 8 * _LANDMARK_VECTORS * len(data.classes) * len(data)
         if self.design:
             reserved += self.design.n_bytes + 8 * _LINEAR_VECTORS * len(data.classes) * len(
@@ -179,8 +196,10 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
 
     def unknowns(self, function: Expansion) -> Array:
         """The projection onto the landmarks' span, which has the same scores at the landmarks."""
-        points = self._basis.points
-        centers = points.like(function.centers.rows)
+        points, centers = self._basis.points, function.centers
+        if points.formula.table:  # the function may be under another kernel for the same table
+            points = centers.like(points.rows)
+        centers = centers if points.formula is centers.formula else points.like(centers.rows)
         coordinates = self._basis.whiten(blocks.product(points, centers, function.coef))
         if not self.design:
             return coordinates
@@ -193,6 +212,10 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
 def workspace_for(
     data: TrainingData, kernel: Kernel, landmarks: Rows | None, options: Options
 ) -> Workspace:
+    if landmarks is None and kernel._formula().has_bounds:
+        # Bounds have no place among an exact fit's multipliers, but this has the same optimum.
+        require_room(len(data), options.local_memory)
+        landmarks = data.draw(len(data), options.seed)
     if landmarks is not None:
         return LandmarkWorkspace(data, kernel, landmarks, options)
     assert isinstance(data, Dataset)

@@ -5,20 +5,25 @@ from __future__ import annotations
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .._base import parallel
 from .._base.types import Array
 from .._data.column_types.categories import UNSEEN
 from .._data.rows import DenseRows, Rows
 from .._data.table import TableSchema
+from .._native import splines
 from .maps import Map
 
 DAY = 86_400e6  # in microseconds, as a table holds its dates
 YEAR = 365.2425 * DAY
 # The codes of new levels are cut down to this many, so that they are exact in float32.
 NEW_CODES = 2.0**23
+# The multiply-adds that one cell's spline is worth.
+_SPLINE_COST = 50
 
 
 def _day_of_month(times: Array) -> Array:
@@ -66,7 +71,8 @@ class Feature(NamedTuple):
             return values
         if self.imputation:
             other, knots, heights = self.imputation
-            values = np.where(np.isnan(values), np.interp(table[:, other], knots, heights), values)
+            values, missing = values.copy(), np.flatnonzero(np.isnan(values))
+            values[missing] = np.interp(table[missing, other], knots, heights)
         return np.where(np.isnan(values), self.fill, values) if self.knots else values
 
 
@@ -79,19 +85,51 @@ class Embedding(Map):
     warps: list[tuple[Array, Array]]  # each number's knots, and the heights there
     mixing: Array | None
 
+    @classmethod
+    def by_rank(cls, table: TableSchema, features: tuple[Feature, ...]) -> Embedding:
+        """Each number as its place among its knots."""
+        knots = (np.array(feature.knots) for feature in features if feature.knots)
+        return cls(table, features, [(x, np.arange(len(x), dtype=float)) for x in knots], None)
+
     def __call__(self, rows: Rows) -> Rows:
-        values = rows.dense()
-        # A table with nothing in it still needs a feature.
-        out = np.zeros((max(1, len(self.features)), len(rows)))
-        missing = np.asarray(np.isnan(values).any(axis=0)).tolist()
-        for place, feature in enumerate(self.features):
-            seen = feature.of(values, missing[feature.column])
-            out[place] = np.interp(seen, *self.warps[place]) if feature.knots else seen
-        if (codes := out[len(self.warps) :]).min(initial=0) < UNSEEN:
-            codes[:] = np.where(codes < UNSEEN, np.fmod(codes, NEW_CODES) + UNSEEN - 1, codes)
+        out = self.unmixed(rows.dense())
         if self.mixing is not None:
-            out[: len(self.mixing)] = self.mixing.T @ out[: len(self.mixing)]
-        return DenseRows(np.ascontiguousarray(out.T))
+            out[:, : len(self.mixing)] = out[:, : len(self.mixing)] @ self.mixing
+        return DenseRows(out)
+
+    def unmixed(self, values: Array) -> Array:
+        if not self.features:  # a table with nothing in it still needs one
+            return np.zeros((len(values), 1))
+        columns, flags, derived = self._sources
+        out = values.take(columns, axis=1)
+        if len(flags):
+            out[:, flags] = np.isnan(out[:, flags])
+        for place, feature in derived:
+            if not feature.imputation or np.isnan(out[:, place]).any():
+                out[:, place] = feature.of(values)
+        splines.warp(out, *self._splines, parallel.count(_SPLINE_COST * out.size))
+        if (codes := out[:, len(self.warps) :]).min(initial=0) < UNSEEN:
+            codes[:] = np.where(codes < UNSEEN, np.fmod(codes, NEW_CODES) + UNSEEN - 1, codes)
+        return out
+
+    @cached_property
+    def _sources(self) -> tuple[Array, Array, list[tuple[int, Feature]]]:
+        """Each feature's column; which ones flag a missing cell; and those that need more work."""
+        flags = [feature.transform == "missing" for feature in self.features]
+        derived = [
+            (place, feature)
+            for place, feature in enumerate(self.features)
+            if feature.imputation or feature.transform not in ("value", "missing")
+        ]
+        return np.array([each.column for each in self.features]), np.flatnonzero(flags), derived
+
+    @cached_property
+    def _splines(self) -> tuple[Array, Array, Array, Array]:
+        """As `splines.warp` takes them."""
+        fills = np.array([each.fill for each in self.features[: len(self.warps)]], float)
+        starts = np.cumsum([0, *(len(knots) for knots, _ in self.warps)], dtype=np.intp)
+        knots, heights = map(np.concatenate, zip((np.zeros(0),) * 2, *self.warps, strict=True))
+        return fills, starts, knots, heights
 
     def pull_back(self, rows: Rows, by_feature: Array) -> Array:
         """In the values that are warped as they stand. A date's cycles are left out."""

@@ -146,6 +146,11 @@ class Formula:
         return self._split_linear[0]
 
     @property
+    def has_bounds(self) -> bool:
+        """Whether some coefficients of that part may not be negative."""
+        return bool(self.linear and self.linear.n_ramps)
+
+    @property
     def without_linear(self) -> Formula:
         return self._split_linear[1]
 

@@ -1,4 +1,4 @@
-"""The sparse linear part of a learned kernel: a feature for each level, pair of levels and term.
+"""The sparse linear part of a learned kernel: a feature for each level, pair, term and ramp.
 
 Each block of features has its own prior variance, as the random effects of a mixed model do
 (Sigrist 2023, "A comparison of machine learning methods for data with high-cardinality
@@ -22,21 +22,23 @@ from .._data.table import TableRows
 from .._native import sparse as native_sparse
 from .maps import Map
 from .ngrams import Vocabulary
+from .ramps import Ramps
 
 # A feature's id is its block's number, and then a term's position, one code or two in these bits.
 ID_BITS = 52
 MOST_BLOCKS = 2**10
 # The multiply-adds that a sparse entry's scattered one is worth.
 _ENTRY_COST = 8
+_OF_TEXT = "words", "letters"
 
 
 class SparseBlock(NamedTuple):
     """These fields are part of the file format."""
 
-    kind: str  # "levels", "words" or "letters"
+    kind: str  # "levels", "words", "letters" or "ramps"; a kernel lists them in that order
     columns: tuple[int, ...]  # two for pairs of levels
     amplitude: float
-    vocabulary: str = ""  # as from `Vocabulary.packed`
+    vocabulary: str = ""  # as from `Vocabulary.packed`, or `Ramps.packed`
 
 
 class Piece:
@@ -44,6 +46,16 @@ class Piece:
 
     def __init__(self, matrix: sparse.csr_array) -> None:
         self.matrix = matrix
+
+    @classmethod
+    def of_dense(cls, values: Array) -> Piece:
+        if values.size >= 2**31:
+            raise MemoryError(f"{len(values):,} rows of {values.shape[1]} ramps exceed 2**31")
+        starts = np.append(0, np.cumsum(np.count_nonzero(values, axis=1))).astype(np.int32)
+        places = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)
+        return cls(
+            sparse.csr_array((values[values != 0], places[values != 0], starts), values.shape)
+        )
 
     @cached_property
     def transposed(self) -> sparse.csr_array:
@@ -60,6 +72,7 @@ def _add_product(matrix: sparse.csr_array, V: Array, out: Array, squared: bool =
 class DesignMatrix:
     """F of shape (rows, features), in pieces. K = F F'. Its columns are in the order of `ids`."""
 
+    source: SparseBlocks
     n_rows: int
     pieces: Sequence[tuple[slice, slice, Piece]]  # with the rows and the features of each
     ids: Array
@@ -100,7 +113,7 @@ class DesignMatrix:
 
 @dataclass(frozen=True, eq=False)
 class SparseBlocks(Map):
-    """From a table's rows to those features. The blocks of levels come first."""
+    """From a table's rows to those features."""
 
     blocks: tuple[SparseBlock, ...]
     has_derivative = False
@@ -113,13 +126,27 @@ class SparseBlocks(Map):
     def _vocabularies(self) -> dict[int, Vocabulary]:
         numbered = enumerate(self.blocks)
         return {
-            n: Vocabulary.unpacked(each.vocabulary) for n, each in numbered if each.kind != "levels"
+            n: Vocabulary.unpacked(each.vocabulary) for n, each in numbered if each.kind in _OF_TEXT
         }
+
+    @cached_property
+    def _ramps(self) -> dict[int, Ramps]:
+        numbered = enumerate(self.blocks)
+        return {n: Ramps.unpacked(each.vocabulary) for n, each in numbered if each.kind == "ramps"}
+
+    @property
+    def n_ramps(self) -> int:
+        return sum(len(each.knots) - 1 for each in self._ramps.values())
+
+    def ramps(self, rows: Rows) -> Array:
+        """The last features, dense and unscaled."""
+        values, own = rows.dense(), self._ramps.items()
+        return np.hstack([each.features(values[:, self.blocks[n].columns[0]]) for n, each in own])
 
     def design(self, rows: Rows) -> DesignMatrix:
         assert isinstance(rows, TableRows)
         pieces, ids = [], [np.zeros(0, np.int64)]
-        if n_level_blocks := len(self.blocks) - len(self._vocabularies):
+        if n_level_blocks := sum(each.kind == "levels" for each in self.blocks):
             ids[0], levels = _level_features(self.blocks[:n_level_blocks], rows.dense())
             pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), Piece(levels)))
         for number, vocabulary in self._vocabularies.items():
@@ -130,7 +157,11 @@ class SparseBlocks(Map):
                 pieces.append(
                     (slice(start, start := start + piece.matrix.shape[0]), features, piece)
                 )
-        design = DesignMatrix(len(rows), pieces, np.concatenate(ids), np.zeros(0))
+        if self._ramps:
+            features = slice(first := sum(map(len, ids)), first + self.n_ramps)
+            pieces.append((slice(0, len(rows)), features, Piece.of_dense(self.ramps(rows))))
+            ids += [(n << ID_BITS) + np.arange(len(x.knots) - 1) for n, x in self._ramps.items()]
+        design = DesignMatrix(self, len(rows), pieces, np.concatenate(ids), np.zeros(0))
         return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
 
     def __call__(self, rows: Rows) -> Rows:

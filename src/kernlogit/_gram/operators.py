@@ -22,6 +22,8 @@ from .points import Points
 
 # Beyond this cost, streaming the few float64 passes takes longer than float32 saves.
 _COSTLY = 80
+# Under a learned kernel it is higher: most of those fits are trials, which make no such pass.
+_COSTLY_LEARNED = 400
 # Up to this cost, a kernel value is little beside the factoring that follows.
 CHEAP_VALUE = 1000
 _LOOKED_UP = Formula((Term("the kernel", Dot()),))
@@ -54,7 +56,8 @@ FULL = Precision(DOUBLE)
 
 def single_helps(points: Points, n_entries: int, memory: float) -> bool:
     """Whether float32 products are both faster and close to the float64 ones."""
-    if n_entries < _FEWEST_SINGLE_ENTRIES or (points.cost > _COSTLY and 8 * n_entries <= memory):
+    costly = points.cost > (_COSTLY_LEARNED if points.formula.table else _COSTLY)
+    if n_entries < _FEWEST_SINGLE_ENTRIES or (costly and 8 * n_entries <= memory):
         return False
     sample = points[spread(len(points), TILE)]
     scale = sample.diagonal.max()

@@ -35,6 +35,9 @@ class Points:
         self._mapped: dict[tuple[Map, ...], Rows] = {(): rows}
         self._parts: dict[int, list[tuple[slice, Points]]] = {}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Points, (self.formula, self.rows, self.dtype)  # a native program cannot be sent
+
     def __len__(self) -> int:
         return len(self.rows)
 

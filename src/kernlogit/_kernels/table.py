@@ -16,6 +16,7 @@ from .._data.column_types import from_description
 from .._data.table import TableSchema
 from .._gram.embedding import TRANSFORMS, Embedding, Feature
 from .._gram.formula import Formula, Term
+from .._gram.leaves import Leaves
 from .._gram.linear import SparseBlock, SparseBlocks
 from .._gram.metrics import Dot, Manhattan, Metric, Squared
 from .._gram.profiles import Exponential, MaternProfile, Profile
@@ -52,6 +53,19 @@ class Part(NamedTuple):
     code_scales: tuple[float, ...]
 
 
+# No feature reaches this, so a node whose range starts here sends every row the same way.
+NEVER = 1e300
+
+
+class Forest(NamedTuple):
+    """As in `Leaves`, on each number's place among its knots, and on the codes."""
+
+    amplitude: float
+    features: tuple[tuple[int, ...], ...]
+    lows: tuple[tuple[float, ...], ...]
+    highs: tuple[tuple[float, ...], ...]
+
+
 @dataclass(frozen=True, repr=False)
 class _LearnedKernel(Kernel):
     """A sum of parts, each with its own amplitude and its own embedding of the same features."""
@@ -63,14 +77,18 @@ class _LearnedKernel(Kernel):
     amplitudes: tuple[float, ...]
     length_scale: float = 1.0
     blocks: tuple[SparseBlock, ...] = ()
+    forests: tuple[Forest, ...] = ()
 
     def __post_init__(self) -> None:
         if np.shape(self.amplitudes) != (len(self.parts),):
             raise ValueError(f"amplitudes must be a list of {len(self.parts)} numbers")
+        kinds = tuple(map(from_description, self.columns))
         self._set(
-            columns=tuple(from_description(column).described() for column in self.columns),
+            _table=TableSchema(len(kinds), self.names, kinds),
+            columns=tuple(kind.described() for kind in kinds),
             features=tuple(Feature(*feature) for feature in self.features),
             blocks=tuple(map(SparseBlock._make, self.blocks)),
+            forests=tuple(map(Forest._make, self.forests)),
             parts=tuple(map(Part._make, self.parts)),
             amplitudes=tuple(checks.number(value, "an amplitude") for value in self.amplitudes),
             length_scale=checks.number(self.length_scale, "length_scale"),
@@ -93,9 +111,7 @@ class _LearnedKernel(Kernel):
 
     @cached_property
     def _built(self) -> Formula:
-        table = TableSchema(
-            len(self.columns), self.names, tuple(map(from_description, self.columns))
-        )
+        table: TableSchema = vars(self)["_table"]
         knots = [np.array(feature.knots) for feature in self.features if feature.knots]
         columns = [column for c in self.features for column in (c.column, *c.imputation[:1])]
         columns += [column for block in self.blocks for column in block.columns]
@@ -107,11 +123,18 @@ class _LearnedKernel(Kernel):
             # The native loops trust these sizes.
             if len(knots) + len(part.code_scales) != len(self.features):
                 raise ValueError("the learned kernel's parts do not match its features")
+            if list(map(len, knots)) != list(map(len, part.heights)):
+                raise ValueError("the learned kernel's warps do not match their knots")
             warps = list(zip(knots, map(np.array, part.heights), strict=True))
             mixing = np.reshape(part.mixing, (len(knots),) * 2) if part.mixing else None
             family, scales = FAMILIES[part.family], np.array(part.code_scales)
             formula = Formula((family.term(len(knots), scales, self.length_scale), amplitude))
             formulas.append(formula.after(Embedding(table, self.features, warps, mixing)))
+        for amplitude, *nodes in self.forests:
+            leaves = Leaves(*map(np.array, nodes))
+            scales = np.full(len(leaves.features), 1 / len(leaves.features))
+            formula = Formula((FAMILIES["laplacian"].term(0, scales, self.length_scale), amplitude))
+            formulas.append(formula.after(leaves).after(Embedding.by_rank(table, self.features)))
         if self.blocks:
             term = Term("the learned kernel", Dot(), maps=(SparseBlocks(self.blocks),))
             formulas.append(Formula((term,)))
@@ -119,7 +142,7 @@ class _LearnedKernel(Kernel):
 
     def __getstate__(self) -> dict[str, object]:
         """Plain tuples, which name no private class."""
-        nested = "columns", "features", "parts", "blocks"
+        nested = "columns", "features", "parts", "blocks", "forests"
         return self._fields() | {name: tuple(map(tuple, getattr(self, name))) for name in nested}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -130,4 +153,6 @@ class _LearnedKernel(Kernel):
         counts = Counter(from_description(column).kind for column in self.columns)
         kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items())
         wider = "" if self.length_scale == 1 else f", length_scale={self.length_scale:g}"
-        return f"<learned kernel on columns: {kinds}{wider}>"
+        unused = sum(bool(getattr(from_description(each), "read_as", "")) for each in self.columns)
+        left_out = f", of which {unused} did not help" if unused else ""
+        return f"<learned kernel on columns: {kinds}{left_out}{wider}>"

@@ -13,7 +13,7 @@ from .._base.types import Array
 # A step takes batches from more pairs of classes until it has this share of a full one.
 _FULL, _MOST_PAIRS_IN_A_STEP = 0.6, 30
 # The share of batches that are a neighbourhood, which shows the kernel the rows' true density.
-_LOCAL_SHARE = 0.5
+_LOCAL_SHARE = 0.6
 # A row that was last predicted to within this is thinned, to no less than the second share.
 _EASY, _LEAST_CHANCE = 0.15, 0.02
 # If that leaves a batch short, the chances rise by up to this factor.
@@ -56,19 +56,19 @@ class BatchRows(NamedTuple):
 
 
 class Batches:
-    def __init__(self, class_weights: Array, size: int, rng: np.random.Generator) -> None:
-        self._class_weights, self._size, self._rng = class_weights, size, rng
+    def __init__(self, class_weights: Array, rng: np.random.Generator) -> None:
+        self._class_weights, self._rng = class_weights, rng
         self._all_pairs = np.triu_indices(class_weights.shape[1], 1)
         self._n_pairs = len(self._all_pairs[0])
         self._queue: list[int] = []
         self._chances: Array | None = None
         self._pairs: dict[int, Pair] = {}
 
-    def step(self, similarity: Similarity | None) -> Iterator[BatchRows]:
+    def step(self, size: int, similarity: Similarity | None) -> Iterator[BatchRows]:
         used = 0
         for _ in range(min(self._n_pairs, _MOST_PAIRS_IN_A_STEP)):
-            yield (draw := self._draw(self._next_pair(), similarity))
-            if (used := used + len(draw.places)) >= _FULL * self._size:
+            yield (draw := self._draw(self._next_pair(), size, similarity))
+            if (used := used + len(draw.places)) >= _FULL * size:
                 return
 
     def favour_confusable_pairs(self, similarity: Similarity) -> None:
@@ -94,9 +94,8 @@ class Batches:
             self._pairs[number] = Pair(classes, self._class_weights, self._rng)
         return self._pairs[number]
 
-    def _draw(self, pair: Pair, similarity: Similarity | None) -> BatchRows:
-        size, rng = self._size, self._rng
-        chances = np.ones(len(pair.rows))
+    def _draw(self, pair: Pair, size: int, similarity: Similarity | None) -> BatchRows:
+        chances, rng = np.ones(len(pair.rows)), self._rng
         if len(chances) > size:
             chances = np.clip(pair.errors / _EASY, _LEAST_CHANCE, 1)
             chances = np.minimum(1, chances * np.clip(size / chances.sum(), 1, _MOST_TOP_UP))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from .._base.types import TINY, Array
 from .._data.column_types import Category, ColumnType, Date, Number, Ordinal
 from .._data.column_types.numbers import LARGEST
 from .._data.table import TableSchema
-from .._gram.embedding import DAY, YEAR, Feature
+from .._gram.embedding import DAY, YEAR, Embedding, Feature
+from .._gram.linear import SparseBlock
 from .imputation import with_imputation
 
 PIECES = 100
@@ -46,6 +47,7 @@ class Encoding(NamedTuple):
     numbers: list[Feature]
     codes: list[Feature]
     rises: Array  # (numbers, PIECES), at unit variance. Pieces past the last knot have none.
+    ramps: tuple[SparseBlock, ...] = ()  # of the monotone columns, which have no number here
 
     @classmethod
     def of(
@@ -53,8 +55,9 @@ class Encoding(NamedTuple):
     ) -> Encoding:
         """The columns in `counts` have so many levels that only each one's count is a feature."""
         numbers, codes, rises = [], [], []
+        by_column = (values := np.asfortranarray(values)).T
         for place, column in enumerate(table.columns):
-            cells = values[:, place]
+            cells = by_column[place]
             known = ~np.isnan(cells)
             if known.any() and not known.all():
                 codes.append(Feature(place, "missing"))
@@ -69,17 +72,33 @@ class Encoding(NamedTuple):
                     rises.append(np.pad(np.diff(heights), (0, PIECES + 1 - len(knots))))
         return cls(table, with_imputation(numbers, values), codes, np.reshape(rises, (-1, PIECES)))
 
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return (*self.numbers, *self.codes)
+
+    def only(self, columns: Collection[int]) -> Encoding:
+        numbers, codes = (features_in(each, columns) for each in (self.numbers, self.codes))
+        rises = self.rises[[feature.column in columns for feature in self.numbers]]
+        return self._replace(numbers=numbers, codes=codes, rises=rises)
+
     def locate(self, values: Array) -> Located:
-        pieces = np.empty((len(values), len(self.numbers)), np.int32)
-        fractions = np.empty(pieces.shape, np.float32)
-        for place, feature in enumerate(self.numbers):
-            position = np.interp(feature.of(values), feature.knots, range(len(feature.knots)))
-            piece = np.minimum(position.astype(np.int32), len(feature.knots) - 2)
-            pieces[:, place], fractions[:, place] = place * PIECES + piece, position - piece
-        codes = np.empty((len(values), len(self.codes)), np.float32)
-        for place, feature in enumerate(self.codes):
-            codes[:, place] = feature.of(values)
-        return Located(pieces, fractions, codes)
+        count, sizes = len(self.numbers), np.array([len(each.knots) for each in self.numbers], int)
+        found = Embedding.by_rank(self.table, self.features).unmixed(values)
+        pieces = np.minimum(found[:, :count].astype(np.intp), sizes - 2)
+        fractions = (found[:, :count] - pieces).astype(np.float32)
+        codes = found[:, count : count + len(self.codes)].astype(np.float32)
+        return Located(pieces + PIECES * np.arange(count), fractions, codes)
+
+
+def features_in(features: Sequence[Feature], columns: Collection[int]) -> list[Feature]:
+    """Those of these columns. None is imputed from another column."""
+    return [
+        each._replace(imputation=())
+        if each.imputation and each.imputation[0] not in columns
+        else each
+        for each in features
+        if each.column in columns
+    ]
 
 
 def _packed(counts: Array | None) -> str:
@@ -98,8 +117,12 @@ def _transforms(kind: ColumnType, known: Array) -> Iterator[str]:
 
 def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
     """Knots, the heights there, and the median. A height is the clipped value plus the rank."""
-    values, places = np.unique(seen, return_inverse=True)
-    shares = np.bincount(places, weights) / weights.sum()
+    if weights.min() == weights.max():  # which is far quicker
+        values, totals = np.unique(seen, return_counts=True)
+    else:
+        values, places = np.unique(seen, return_inverse=True)
+        totals = np.bincount(places, weights)
+    shares = totals / totals.sum()
     below = np.cumsum(shares)
     low, median, high = values[np.searchsorted(below, (0.25, 0.5, 0.75))].tolist()
     if not values[-1] / 2 - values[0] / 2 > TINY:

@@ -27,13 +27,17 @@ def with_imputation(features: list[Feature], table: Array) -> list[Feature]:
     if known.all():
         return features
     scores, found = np.column_stack(list(map(_normal_scores, values.T))), {}
-    for place in np.flatnonzero(~known.all(axis=0) & (known.sum(axis=0) >= _FEWEST_PAIRS)):
-        own, seen = scores[known[:, place], place], known[known[:, place]]
-        others = scores[known[:, place]]
-        slopes = own @ others / np.sqrt(own**2 @ seen * np.square(others).sum(axis=0) + TINY)
-        explained = slopes**2 * known[~known[:, place]].mean(axis=0)
-        best = int(np.argmax(explained * (seen.sum(axis=0) >= _FEWEST_PAIRS)))
-        if explained[best] >= _LEAST_EXPLAINED and seen[:, best].sum() >= _FEWEST_PAIRS:
+    holed = np.flatnonzero(~known.all(axis=0) & (known.sum(axis=0) >= _FEWEST_PAIRS))
+    # Each has a row for a column with missing cells, and sums over the rows that know both.
+    present, squares = known.astype(float), np.square(scores)
+    products, own, others, counts = (
+        a[:, holed].T @ b
+        for a, b in ((scores, scores), (squares, present), (present, squares), (present, present))
+    )
+    all_slopes = products / np.sqrt(own * others + TINY)
+    for place, slopes, n_pairs in zip(holed, all_slopes, counts, strict=True):
+        explained = slopes**2 * known[~known[:, place]].mean(axis=0) * (n_pairs >= _FEWEST_PAIRS)
+        if explained[best := int(explained.argmax())] >= _LEAST_EXPLAINED:
             pairs = values[known[:, place] & known[:, best]]
             knots, heights = _line(pairs[:, best], pairs[:, place], slopes[best])
             found[plain[place], "value"] = plain[best], knots, heights
@@ -42,9 +46,10 @@ def with_imputation(features: list[Feature], table: Array) -> list[Feature]:
 
 def _normal_scores(cells: Array) -> Array:
     """With 0 for a missing value."""
-    known = np.sort(cells[~np.isnan(cells)])
-    ranks = known.searchsorted(cells) + known.searchsorted(cells, "right")
-    return np.where(np.isnan(cells), 0, ndtri(ranks / (2 * len(known) or 1)))
+    scores, known = np.zeros(len(cells)), ~np.isnan(cells)
+    _, places, counts = np.unique(cells[known], return_inverse=True, return_counts=True)
+    scores[known] = ndtri((np.cumsum(counts) - counts / 2) / (counts.sum() or 1))[places]
+    return scores
 
 
 def _line(given: Array, wanted: Array, slope: float) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -1,56 +1,34 @@
-"""The steps of `learn`: read the table, learn a kernel, choose C and landmarks, and fit."""
+"""The steps of `learn`: read the table, choose a kernel and a size on held-out rows, and fit."""
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._base import parallel
-from .._base.line_minimum import minimise
+from .._base import checks, parallel
 from .._base.progress import progress_bar
-from .._base.types import TINY
+from .._base.types import Array
 from .._data import inference, splits
 from .._data import labels as labelling
 from .._data.column_types import OWN_KERNEL
 from .._data.dataset import Dataset
 from .._data.frames import read_frame, require_same_order
-from .._data.table import TableRows
-from .._fit.held_out import Folds
-from .._fit.landmarks import by_residuals, choose_landmarks
+from .._data.splits import Split
+from .._data.table import TableSchema
 from .._fit.options import Options
 from .._fit.predictor import Fit
+from .._fit.shuffling import with_importances
 from .._fit.train import train
+from .._fit.workspace import require_room
+from .._gram.points import Points
 from .._kernels.base import Kernel
 from .._optimize.solve import Solver
-from .ascent import learn_kernel
-from .encoding import Encoding
-from .observations import MOST_ROWS, Observations, observe
+from .choosing import Choice, Chooser
+from .monotone import directions
+from .observations import Observations, observe
 from .own_kernels import own_kernels
-from .sparse_part import level_counts, propose_blocks, with_blocks
-
-# "auto" is exact up to this many distinct rows, and then takes this many landmarks. More classes
-# have longer borders, so both rise with the root of their number, up to these factors.
-_EXACT_ROWS, _LANDMARKS = 20_000, 1500
-_MOST_EXACT_FACTOR, _MOST_LANDMARK_FACTOR = 2.5, 1.9
-# A sparse linear part is solved faster beside landmarks. With no numbers or dates, so few will do.
-_FEW_LANDMARKS = 400
-# The amplitudes of sequences' and vectors' kernels are learned from at most this many rows.
-_OWN_KERNEL_ROWS = 2500
-# The MAP fit is underconfident on clean data, so C rises as the held-out loss falls below this.
-_NOISY_LOSS, _MOST_BOOST = 0.1, 4.0
-# Past this many classes it rises with them too: the kernel is learned on pairs of classes.
-_FEW_CLASSES = 8
-# Copied rows are recalled from this share of them, and this held-out loss.
-_MANY_COPIES, _HARD_LOSS = 0.03, 0.2
-_ROW_VARIANCE_PER_SHARE, _MOST_ROW_VARIANCE = 40.0, 6.0
-# Folds look for C within these powers of ten of the default.
-_C_RANGE, _C_STEP = (-3.0, 2.0), 0.4
 
 
 class Settings(NamedTuple):
@@ -58,6 +36,7 @@ class Settings(NamedTuple):
 
     kinds: object
     categorical: object
+    monotone: object
     cv: splits.Validation
     n_landmarks: int | str | None
     progress: bool
@@ -74,45 +53,32 @@ def learn(
     with parallel.limit(options.n_threads):
         with progress_bar(settings.progress, "learn", " steps") as show:
             data, own, groups = _read(X, y, sample_weight, groups, settings, options)
-            assert isinstance(data.rows, TableRows)
             # Settings are checked, and splits made, before the long work.
-            counts = level_counts(data.rows[np.flatnonzero(data.weights)])
-            blocks = propose_blocks(data.rows, bool(counts), options.local_memory)
-            kinds = set(data.rows.table.kinds.values())
-            only_sparse = bool(blocks) and kinds <= {"category", "text", "ignore"}
-            sized = partial(
-                _sized, options, settings.n_landmarks, bool(blocks) and not own, only_sparse
-            )
-            landmarks = choose_landmarks(data, sized(data))
+            size = _requested_size(settings.n_landmarks, len(data), options)
+            assert isinstance(data.schema, TableSchema)
+            signs = directions(settings.monotone, data.schema, len(data.classes))
             folds = splits.requested(settings.cv, groups, X, data, options.seed)
-            if isinstance(folds, int):
-                folds = splits.stratified(data, np.arange(len(data)), folds, options.seed)
             if groups is not None:
                 groups = labelling.distinct(np.asarray(groups), "groups")[1]
-            rng = np.random.default_rng(options.seed)
-            seen = observe(data, groups, rng, _OWN_KERNEL_ROWS if own else MOST_ROWS)
-            weights = seen.class_weights.sum(axis=1)
-            encoding = Encoding.of(data.rows.table, seen.rows.dense(), weights, counts)
-            learned, amplitudes, loss = learn_kernel(encoding, own, seen, rng, show)
-            C = _default_C(int(data.present.sum()), loss) / seen.unit
-            if variance := _row_variance(seen, loss, exact=not sized(seen.data).n_landmarks):
-                learned = learned._with_row_effects(variance / (C * seen.unit))
-            others = list(map(operator.mul, amplitudes, own))
-            if blocks:
-                rows, split = (data, folds[-1]) if folds else (seen.data, None)
-                learned = with_blocks(
-                    learned, others, blocks, rows, split, C, seen.unit, options, show
-                )
-            kernel = sum(others, learned)
-            if folds:
-                C = _held_out_C(Folds(data, kernel, landmarks, options, folds), C, show)
-        if seen.data is not data:
-            landmarks = choose_landmarks(seen.data, sized(seen.data))
+            seen = observe(data, groups, np.random.default_rng(options.seed))
+            folds = _among_observations(folds, seen, len(data), options.seed)
+            choice = Chooser(seen, own, signs, folds, size, options, show).choose()
         options = replace(options, solver=Solver(progress=settings.progress))
-        pilot = None
-        if not only_sparse:
-            landmarks, pilot = by_residuals(seen.data, kernel, landmarks, C, options)
-        return train(seen.data, kernel, landmarks, [C], options, pilot)[0]
+        return _final_fit(seen, choice, options)
+
+
+def _final_fit(seen: Observations, choice: Choice, options: Options) -> Fit:
+    """On every row, with nothing left in them of the columns that the kernel does not use."""
+    kernel, start = choice.learned.forgetting_unused().kernel, choice.start
+    table = kernel._formula().table
+    assert table is not None
+    data = replace(seen.data, schema=table, rows=table.adopted(seen.data.rows))
+    landmarks = choice.landmarks and table.adopted(choice.landmarks)
+    if start:
+        centers = Points(start.centers.formula, table.adopted(start.centers.rows))
+        start = start._replace(centers=centers)
+    (fit,) = train(data, kernel, landmarks, [choice.C / seen.unit], options, start)
+    return with_importances(fit, data)._replace(held_out_log_loss=choice.held_out_log_loss)
 
 
 def _read(
@@ -122,7 +88,7 @@ def _read(
     groups: object,
     settings: Settings,
     options: Options,
-) -> tuple[Dataset, list[Kernel], object]:
+) -> tuple[Dataset, list[tuple[int, Kernel]], object]:
     """The data, the kernels of its columns of sequences and vectors, and the groups."""
     frame = read_frame(X, "X")
     asked = inference.by_position(frame, settings.kinds, settings.categorical)
@@ -150,45 +116,24 @@ def _read(
     return data, own_kernels(rows, given), groups
 
 
-def _sized(
-    options: Options,
-    n_landmarks: int | str | None,
-    has_blocks: bool,
-    only_sparse: bool,
-    data: Dataset,
-) -> Options:
-    if not (isinstance(n_landmarks, str) and n_landmarks == "auto"):
-        return replace(options, n_landmarks=n_landmarks)  # type: ignore[arg-type]
-    factor, n_rows = math.sqrt(data.present.sum() - 1), np.count_nonzero(data.weights)
-    if only_sparse:
-        return replace(options, n_landmarks=_FEW_LANDMARKS)
-    if not has_blocks and n_rows <= _EXACT_ROWS * min(factor, _MOST_EXACT_FACTOR):
-        return options
-    return replace(options, n_landmarks=int(_LANDMARKS * min(factor, _MOST_LANDMARK_FACTOR)))
+def _requested_size(
+    n_landmarks: object, n_rows: int, options: Options
+) -> int | Literal["auto"] | None:
+    if n_landmarks is None or (isinstance(n_landmarks, str) and n_landmarks == "auto"):
+        return None if n_landmarks is None else "auto"
+    count = checks.whole(n_landmarks, "n_landmarks")
+    require_room(min(count, n_rows), options.local_memory)
+    return count
 
 
-def _row_variance(seen: Observations, held_out_loss: float, exact: bool) -> float:
-    """Of an effect that each distinct row has to itself, in squared log-odds.
+def _among_observations(
+    folds: list[Split] | int | None, seen: Observations, n_rows: int, seed: int
+) -> list[Split] | None:
+    """The copies of a row go where the first of them does."""
+    if isinstance(folds, int):
+        return splits.stratified(seen.sample, np.arange(len(seen.sample)), folds, seed)
 
-    It lets the fit match a heavy row without bending to it everywhere. In an exact fit it also
-    recalls copied rows, which pays if their labels could not be predicted anyway.
-    """
-    if seen.has_heavy_row:
-        return _MOST_ROW_VARIANCE
-    pays = exact and seen.copied_share >= _MANY_COPIES and held_out_loss >= _HARD_LOSS
-    return min(_ROW_VARIANCE_PER_SHARE * seen.copied_share, _MOST_ROW_VARIANCE) * pays
+    def among(rows: Array) -> Array:
+        return np.flatnonzero(np.bincount(rows, minlength=n_rows)[seen.sources])
 
-
-def _default_C(n_classes: int, held_out_loss: float) -> float:
-    boost = math.sqrt(_NOISY_LOSS / (held_out_loss + TINY)) * max(1, n_classes / _FEW_CLASSES)
-    # The kernel is for the difference of two scores, which has twice a score's variance.
-    return (1.0 if n_classes == 2 else 0.5) * min(max(boost, 1), _MOST_BOOST)
-
-
-def _held_out_C(folds: Folds, start: float, show: Callable[[str], None]) -> float:
-    def loss_at(power: float) -> float:
-        loss = folds(start * 10**power).log_loss
-        show(f"C={start * 10**power:.3g}, log-loss {loss:.4f}")
-        return loss
-
-    return start * 10 ** minimise(loss_at, 0.0, _C_STEP, *_C_RANGE)[0]
+    return None if folds is None else [(among(fitted), among(test)) for fitted, test in folds]

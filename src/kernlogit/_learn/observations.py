@@ -8,6 +8,7 @@ observation, and no row counts for more than the observations in it.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -17,12 +18,11 @@ from .._base.types import TINY, Array
 from .._data import duplicates
 from .._data.dataset import Dataset
 from .._data.duplicates import Duplicates
-from .._data.rows import Rows
 
-# More rows of a class than this would never come up in a batch.
-MOST_ROWS = 50_000
-# Up to this many rows are sorted, so that their order changes no bit of the result.
-_SORTED_ROWS = 500
+# Of a larger table, so many rows are enough to choose the kernel and the landmarks by.
+_MOST_ROWS = 100_000
+# Up to so many rows, or cells, are sorted, so that their order changes no bit of the result.
+_SORTED_ROWS, _SORTED_CELLS = 500, 2**15
 # The unit disregards the heaviest weights of a class: this share of them, up to this number.
 _HEAVY_SHARE, _MOST_HEAVY = 0.05, 30
 # Weights are proportional to counts if the least of them is a count up to this.
@@ -35,7 +35,8 @@ _HEAVY_ROW, _HEAVY_ROW_SHARE = 30, 0.01
 
 class Observations(NamedTuple):
     data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
-    rows: Rows  # one for each observation
+    sample: Dataset  # a row for each observation, weighted in units, with no heavy row
+    sources: Array  # each observation's first row in the data that was observed
     class_weights: Array  # (observations, classes that have any weight)
     groups: Array | None
     unit: float  # the weight in `data` that is worth one observation
@@ -45,10 +46,8 @@ class Observations(NamedTuple):
     copied_share: float
 
 
-def observe(
-    data: Dataset, groups: Array | None, rng: np.random.Generator, most: int = MOST_ROWS
-) -> Observations:
-    chosen = _sample(data, rng, most)
+def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Observations:
+    chosen = _sample(data, rng)
     sample = data[chosen]
     found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
     hidden = _behind_identifiers(sample, found)
@@ -67,29 +66,39 @@ def observe(
     thinning = data.labels.totals(data.weights > 0) / sampled.clip(TINY)
     whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
     heavy = max(_HEAVY_ROW, _HEAVY_ROW_SHARE * len(sample))
+    merged = duplicates.merged(sample, rows, group_of_row)
+    unit = _pooled_unit(units, totals * thinning[data.present])
+    # The classes keep their proportions, but all the rows together hold no more than they do.
+    in_units = merged.reweighted(thinning / thinning[data.present].min() / unit)
+    limits = _HEAVY_ROW * class_weights @ (units * thinning[data.present])
+    limits /= thinning[data.present].min() * unit
     return Observations(
-        duplicates.merged(sample, rows, group_of_row) if whole else data,
-        sample.rows[first],
+        merged if whole else data,
+        replace(in_units, weights=np.minimum(in_units.weights, limits)),
+        chosen[first],
         class_weights,
         None if groups is None else groups[chosen][first],
-        _pooled_unit(units, totals * thinning[data.present]),
+        unit,
         bool((sample.weights / (shares @ units) > heavy * evidence).any()),
         float(1 - evidence.sum() / found.counts.sum()) * bool(np.mean(evidence >= 1) > 0.5),
     )
 
 
-def _sample(data: Dataset, rng: np.random.Generator, most: int) -> Array:
+def _sample(data: Dataset, rng: np.random.Generator) -> Array:
     rows = np.flatnonzero(data.weights)
-    if len(rows) <= _SORTED_ROWS:
+    if len(rows) <= max(_SORTED_ROWS, _SORTED_CELLS / data.rows.n_columns):
         return rows[np.lexsort((data.labels.hard()[rows], *data.rows[rows].dense().T))]
-    if len(rows) <= most:
-        return rows
-    # Large classes are thinned first, so that a rare one keeps all its rows.
-    classes = data.labels.hard()[rows]
+    return rows[evened(data.labels.hard()[rows], _MOST_ROWS, rng)]
+
+
+def evened(classes: Array, most: int, rng: np.random.Generator) -> Array:
+    """Which rows to keep, for about `most`. Large classes are thinned first."""
+    if len(classes) <= most:
+        return np.ones(len(classes), bool)
     sizes = np.bincount(classes)
     ordered = np.sort(sizes)
     quota = np.max((most - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1))
-    return rows[rng.random(len(rows)) * sizes[classes] < quota]
+    return rng.random(len(classes)) * sizes[classes] < quota
 
 
 def _as_counts(data: Dataset) -> Array:

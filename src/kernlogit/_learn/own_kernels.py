@@ -20,11 +20,11 @@ _ALIGNED_SHARE = 0.9
 _GAMMAS = 1.0, 1 / 16
 
 
-def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[Kernel]:
-    """Each is on its column. `given` has those that the user chose, by position."""
+def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[tuple[int, Kernel]]:
+    """Each is on its column, and follows its position. `given` has the user's choices."""
     labels = list(rows.table.kinds)
     return [
-        kernel.on([labels[place]])
+        (place, kernel.on([labels[place]]))
         for place in range(rows.n_columns)
         for kernel in ([given[place]] if place in given else _defaults(rows, place))
     ]

@@ -123,6 +123,22 @@ class KernelPart:
         embedded = DenseRows(np.concatenate([numbers, rows.codes], axis=1, dtype=dtype))
         return Points(Formula((term, self.amplitude)), embedded, dtype)
 
+    def narrowed(self, points: Points, step: float) -> Points:
+        """The same points with `overall` larger by `step`."""
+        parameterisation = self._parameterisation
+        term = parameterisation.family.term(
+            parameterisation.n_numbers, self._code_scales, math.exp(-step)
+        )
+        other = Points(Formula((term, self.amplitude)), points.rows, points.dtype)
+        other.features = points.features
+        return other
+
+    @property
+    def feature_share(self) -> float:
+        """Of a derivative in `overall`, what each of `features` has if all have the same."""
+        parameterisation = self._parameterisation
+        return parameterisation.initial.feature_step / (parameterisation.n_features or 1)
+
     def gradient(self, rows: Located, points: Points, K: Array, slopes: Array) -> Parameters:
         """From a symmetric derivative in this part's K, to that in the parameters."""
         parameterisation, count = self._parameterisation, self._parameterisation.n_numbers

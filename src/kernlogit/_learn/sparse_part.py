@@ -13,17 +13,16 @@ from .._base.losses import Loss
 from .._base.types import Array
 from .._data.column_types import Category, Text
 from .._data.dataset import Dataset
-from .._data.splits import DEFAULT_FOLDS, Split, stratified
+from .._data.splits import Split
 from .._data.table import TableRows
 from .._fit.options import Options
 from .._fit.workspace import LandmarkWorkspace
 from .._gram.linear import MOST_BLOCKS, SparseBlock
 from .._gram.ngrams import Vocabulary
 from .._kernels.base import Kernel
-from .._kernels.table import _LearnedKernel
 from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
-from .._optimize.step import newton_direction
+from .learned import Learned
 
 # A column has many levels if the rare ones, which batches and landmarks hardly meet, fill a good
 # share of it. A rare level has under this share of the rows, or under so many.
@@ -40,8 +39,8 @@ _SAMPLED_TEXTS = 50_000
 # max_memory that text may take.
 _BYTES_PER_LETTER, _TEXT_SHARE = {"words": 6, "letters": 36}, 0.6
 
-# Variances are found on up to so many rows and landmarks, in so many rounds of MacKay's update.
-_MOST_ROWS, _LANDMARKS, _ROUNDS = 100_000, 200, 5
+# Variances are found with so many landmarks, in so many rounds of MacKay's update.
+_LANDMARKS, _ROUNDS = 200, 5
 # The update converges slowly, so each is raised to this power; but none exceeds this factor.
 _ACCELERATION, _LARGEST_UPDATE = 1.4, 12.0
 # Keeps a block that the data says nothing of at the variance that it has, in degrees of freedom.
@@ -110,34 +109,27 @@ def _affordable(texts: dict[int, Array], rows: TableRows, memory: float) -> list
     return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]
 
 
-def with_blocks(
-    learned: _LearnedKernel,
-    others: list[Kernel],
+def weighted_blocks(
+    learned: Learned,
     blocks: list[SparseBlock],
     data: Dataset,
-    split: Split | None,
+    split: Split,
     C: float,
-    unit: float,
     options: Options,
     show: Callable[[str], None],
-) -> _LearnedKernel:
-    """The kernel with those of the blocks that help. `unit` is the weight of one observation."""
-    blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / (C * unit)) for each in blocks]
-    if split is None:
-        rows = np.random.default_rng(options.seed).permutation(np.flatnonzero(data.weights))
-        data = data[np.sort(rows[:_MOST_ROWS])]
-        split = stratified(data, np.arange(len(data)), DEFAULT_FOLDS, options.seed)[-1]
-    kernel = sum(others, replace(learned, blocks=tuple(blocks)))
-    amplitudes = _amplitudes(data, kernel, C, unit, split, options, show).tolist()
-    pairs = zip(blocks, amplitudes, strict=True)
-    return replace(learned, blocks=tuple(each._replace(amplitude=a) for each, a in pairs if a))
+) -> tuple[SparseBlock, ...]:
+    """Those of the blocks that help, each with its amplitude; and then the kernel's ramps."""
+    blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / C) for each in blocks]
+    kernel = learned.changed(blocks=tuple(blocks)).kernel
+    pairs = zip(blocks, _amplitudes(data, kernel, C, split, options, show).tolist(), strict=True)
+    found = (each._replace(amplitude=amplitude) for each, amplitude in pairs if amplitude)
+    return (*found, *learned.table.blocks)
 
 
 def _amplitudes(
     data: Dataset,
     kernel: Kernel,
     C: float,
-    unit: float,
     split: Split,
     options: Options,
     show: Callable[[str], None],
@@ -174,7 +166,7 @@ def _amplitudes(
 
     for _ in range(_ROUNDS):
         squares, freedom = _block_statistics(solved(amplitudes), workspace, len(amplitudes), rng)
-        ratios = (squares / (C * unit) + _PRIOR_WEIGHT) / (freedom + _PRIOR_WEIGHT)
+        ratios = (squares / C + _PRIOR_WEIGHT) / (freedom + _PRIOR_WEIGHT)
         amplitudes = amplitudes * np.clip(
             ratios**_ACCELERATION, 1 / _LARGEST_UPDATE, _LARGEST_UPDATE
         )
@@ -186,7 +178,7 @@ def _amplitudes(
         return Loss(targets[held], data.weights[held]).at(scores).total
 
     power = minimise(held_out_loss, 0.0, _FACTOR_STEP, *_FACTOR_RANGE)[0] if len(held) else 0.0
-    return amplitudes * 10**power * (squares / (C * unit) >= _LEAST_FREEDOM)
+    return amplitudes * 10**power * (squares / C >= _LEAST_FREEDOM)
 
 
 def _block_statistics(
@@ -203,9 +195,7 @@ def _block_statistics(
     right = problem.hessian_times(iterate, probe)[1] - probe / problem.C
     (preconditioner := workspace.strategy.preconditioner(problem)).update(iterate)
     at = replace(iterate, gradient=-right)
-    solved = newton_direction(
-        problem.hessian_times, at, preconditioner, _PROBE_FORCING, preconditioner.window
-    )[0]
+    solved = preconditioner.step(problem.hessian_times, at, _PROBE_FORCING)[0]
     sums = (
         np.einsum("ij,ij->i", a[linear], b[linear]) for a, b in ((iterate.x,) * 2, (probe, solved))
     )

@@ -37,6 +37,15 @@ def sweep_each(
     matrices: list[Array], first: Array, by_row: Array, by_column: Array, dots: bool, n_threads: int
 ) -> None: ...
 
+RUN_SIZE: int
+
+@disjoint_base
+class Swaps:
+    def __new__(cls, steps: list[object]) -> Self: ...
+    def add_scores(
+        self, walks: Array, routes: Array, n_columns: int, coef: Array, out: Array, n_threads: int
+    ) -> None: ...
+
 SKIPPED_LETTER: int
 
 @disjoint_base

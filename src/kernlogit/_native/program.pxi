@@ -53,6 +53,13 @@ cdef void read_term(Step* step, term) except *:
         step.data.y_bytes = &y_bytes[0]
 
 
+cdef void read_operation(Step* step, operation) except *:
+    if isinstance(operation, str):
+        step.operation = ADD if operation == "add" else MULTIPLY
+    else:
+        step.operation, step.shape.rate = SCALE, operation
+
+
 @cython.auto_pickle(False)
 cdef class Program:
     """One block of a kernel matrix, ready to evaluate.
@@ -72,14 +79,23 @@ cdef class Program:
         for index, step in enumerate(steps):
             if isinstance(step, tuple):
                 read_term(&self.code.steps[index], step)
-            elif isinstance(step, str):
-                self.code.steps[index].operation = ADD if step == "add" else MULTIPLY
             else:
-                self.code.steps[index].operation = SCALE
-                self.code.steps[index].shape.rate = step
+                read_operation(&self.code.steps[index], step)
 
     def __dealloc__(self):
         free(self.code.steps)
+
+
+cdef inline void apply_operation(
+    const Step* step, vec* top, const vec* popped, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if step.operation == SCALE:
+        for i in range(count):
+            top[i] = top[i] * splat(step.shape.rate)
+    else:
+        for i in range(count):
+            top[i] = top[i] + popped[i] if step.operation == ADD else top[i] * popped[i]
 
 
 cdef void run_strip(
@@ -113,12 +129,8 @@ cdef void run_strip(
                         top + i * REGISTER_TILE,
                     )
             apply_profile(&step.shape, top, count)
-        elif step.operation == SCALE:
-            for i in range(count):
-                top[i] = top[i] * splat(step.shape.rate)
         else:
-            for i in range(count):
-                top[i] = top[i] + popped[i] if step.operation == ADD else top[i] * popped[i]
+            apply_operation(step, top, popped, count)
 
 
 cdef inline Py_ssize_t tile_extent(Py_ssize_t size, Py_ssize_t tile) noexcept nogil:

@@ -14,7 +14,8 @@ from .._base.types import Array
 with extras.needs("onnx", "onnx"):
     from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-DOUBLE, INTEGER, TEXT = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
+DOUBLE, SINGLE = TensorProto.DOUBLE, TensorProto.FLOAT
+INTEGER, TEXT = TensorProto.INT64, TensorProto.STRING
 _ML = "ai.onnx.ml"
 # A protocol buffer holds at most 2 GB. A name and a shape take less than the overhead.
 _MOST_BYTES, _OVERHEAD_BYTES = 2**31 - 2**20, 100

@@ -1,4 +1,4 @@
-"""A raw table's inputs, and its embedding. Each step mirrors one in _formulas/embedding.py."""
+"""A raw table's inputs, and its embedding. Each step mirrors one in _gram/embedding.py."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, T
 from .._data.column_types.categories import UNSEEN
 from .._data.table import TableSchema
 from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
+from .._gram.leaves import Leaves
 from .._gram.linear import ID_BITS, SparseBlocks
-from .graph import DOUBLE, INTEGER, TEXT, Graph, Tensor
+from .._gram.ramps import Ramps
+from .graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor
 
 # How a missing value reads once it has been made text.
 _MISSING = "", " ", "nan", "NaN", "None", "<NA>", "NA", "null", "NULL", "NaT", "?"
@@ -60,7 +62,8 @@ def _column(
         return _numeric_levels(graph, name, kind, dtype)
     if isinstance(kind, Ignored):
         if kind.numeric if dtype is None else dtype.kind not in "OU":
-            return graph.input(name, DOUBLE, [None, 1], "not used") * math.nan
+            cells = graph.input(name, DOUBLE, [None, max(1, kind.numeric)], "not used")
+            return cells.columns([0]) * math.nan
         return _looked_up(graph.input(name, TEXT, [None, 1], "not used"), "strings", {"": 0})
     if dtype is not None and dtype.kind in "OU":
         raise TypeError(f"the graph takes column {name!r} as a number, but its input is text")
@@ -128,11 +131,32 @@ def embed(embedding: Embedding, table: Tensor) -> Tensor:
     return first.beside(*others)
 
 
+def leaves(trees: Leaves, features: Tensor) -> Tensor:
+    n_trees, n_nodes = trees.features.shape
+    nodes = (features.columns([0] * n_trees) * 0.0).apply("Cast", to=INTEGER)
+    for _ in range(trees.depth):
+        places = nodes + n_nodes * np.arange(n_trees)
+        which, low, high = (
+            features.graph.apply("Gather", each.ravel(), places)
+            for each in (trees.features, trees.lows, trees.highs)
+        )
+        x = features.apply("GatherElements", which, axis=1)
+        inside = low.apply("Less", x).apply("And", x.apply("Less", high))
+        nodes = nodes * 2 + 1 + inside.apply("Cast", to=INTEGER)
+    return nodes.apply("Cast", to=DOUBLE)
+
+
 def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) -> Tensor:
     """Each block of levels looks up one row of coefficients, as in _gram/linear.py."""
     parts = []
     for number, block in enumerate(linear.blocks):
         size, own = 1 << ID_BITS // len(block.columns), ids >> ID_BITS == number
+        if block.kind == "ramps":
+            fill, knots = Ramps.unpacked(block.vocabulary)
+            climbed = (table.columns(block.columns).or_else(fill) - knots[:-1]) / np.diff(knots)
+            ramps = climbed.within(0.0, 1.0).apply("Cast", to=SINGLE).apply("Cast", to=DOUBLE)
+            parts.append(ramps @ (coef[own] * math.sqrt(block.amplitude)))
+            continue
         codes = (
             table.columns([c]).apply("Cast", to=INTEGER).apply("Mod", size) for c in block.columns
         )

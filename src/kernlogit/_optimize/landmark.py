@@ -3,7 +3,8 @@
 This is the Nystrom method of Williams and Seeger (2001). It is solved in the basis's coordinates,
 where gradients are plain and a direction is its own image. Each method is one exchange of
 landmark-sized arrays with the shards. Any sparse linear part F adds F w to the scores and
-|w|^2 / (2C) to the penalty, and w follows the coordinates in x.
+|w|^2 / (2C) to the penalty, and w follows the coordinates in x. The last of w, those of ramps, are
+bounded below by zero.
 """
 
 from __future__ import annotations
@@ -57,6 +58,14 @@ class LandmarkIterate(Iterate):
         return problem.C / 2 * _SINGLE_NOISE**2 * float(from_scores + from_gradient) + left_out
 
     @property
+    def squared_gradient(self) -> float:
+        """J is at most C / 2 times this above its minimum. A bound limits what a fall can gain."""
+        gradient, bounded = self.gradient[: self.problem.size], self.problem.bounded
+        free = gradient[: bounded.start]
+        reach = np.minimum(gradient[bounded], self.x[bounded] / self.C)
+        return float(np.vdot(free, free) + np.vdot(reach, 2 * gradient[bounded] - reach))
+
+    @property
     def scores(self) -> Array:
         return np.concatenate(self.problem.shards.total(Shard.listed_scores, self.position)[0])
 
@@ -83,6 +92,15 @@ class LandmarkProblem(Problem[LandmarkIterate]):
     def n_landmarks(self) -> int:
         return len(self.basis)
 
+    @property
+    def bounded(self) -> slice:
+        """The coefficients that may not be negative."""
+        return slice(self.size - self.shards.n_bounded, self.size)
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.shards.n_bounded > 0
+
     @cached_property
     def scale(self) -> float:
         return float(self.basis.points.diagonal.max())
@@ -99,6 +117,8 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         return width if self._suits_single(self.scale) else 0
 
     def precisions(self, x0: Array) -> list[Precision]:
+        if self.has_bounds:
+            return [FULL]
         width, precision = self.single_width, FULL
         if width and single_helps(
             self.basis.points, self.n_rows * self.n_landmarks, self.shards.memory
@@ -119,8 +139,10 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         return self._iterate(x, self._position(x, FULL if checked else precision, precision))
 
     def moved(self, start: LandmarkIterate, step: Array, image: Array) -> LandmarkIterate:
+        x = start.x + step
+        x[self.bounded] = np.maximum(x[self.bounded], 0)  # against rounding
         # Once a gradient has been taken in full, float32 could only spoil it.
-        return self.at(start.x + step, start.precision, checked=start.position.precision == FULL)
+        return self.at(x, start.precision, checked=start.position.precision == FULL)
 
     def hessian_times(self, iterate: LandmarkIterate, direction: Array) -> tuple[Array, Array]:
         at = replace(iterate.position, stored=iterate.precision)
@@ -146,8 +168,7 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         iterate = self._iterate(self.join(x[: self.size], position.intercept), position)
         if self.C == math.inf:
             return Certificate(iterate)
-        gradient = iterate.gradient[: self.size]
-        square = float(np.vdot(gradient, gradient))
+        square = iterate.squared_gradient
         unresolved = self.C / 2 * self._unresolved(iterate)
         in_gradient, in_value = self._rounding(iterate, square)
         rounding = unresolved + in_gradient + in_value

@@ -16,7 +16,7 @@ from .._gram.operators import FULL, Precision
 from .monitor import Monitor, Stop
 from .preconditioner import Preconditioner
 from .problem import Certificate, IterateT, Problem
-from .step import BENEATH_NOISE, HessianProduct, line_search, newton_direction
+from .step import BENEATH_NOISE, HessianProduct, line_search
 
 # Iterations in a row with nothing gained, after which rounding is taken to be in the way.
 _PATIENCE = 3
@@ -176,7 +176,5 @@ class _Newton(Generic[IterateT]):
         preconditioner = self.stage.preconditioner
         preconditioner.update(start)
         forcing = 1.0 if preconditioner.is_exact else forcing * preconditioner.forcing_factor
-        step, image = newton_direction(
-            self.hessp, start, preconditioner, forcing, preconditioner.window
-        )
+        step, image = preconditioner.step(self.hessp, start, forcing)
         return line_search(self.stage.problem, start, step, image)

@@ -16,7 +16,7 @@ from .._gram.cholesky import PivotedCholesky
 from .._gram.operators import CHEAP_VALUE, Precision
 from .._gram.points import Points
 from .problem import IterateT
-from .step import WINDOW
+from .step import WINDOW, HessianProduct, newton_direction
 
 # Applying the factors is bound by memory: an entry costs as much as this many multiply-adds.
 _ENTRY_COST = 20
@@ -58,6 +58,12 @@ class Preconditioner(ABC, Generic[IterateT]):
     @abstractmethod
     def estimate_gap(self, iterate: IterateT) -> float:
         """About what the certificate would say, for less than a pass over K."""
+
+    def step(
+        self, hessp: HessianProduct[IterateT], start: IterateT, forcing: float
+    ) -> tuple[Array, Array]:
+        """A Newton step, and its image."""
+        return newton_direction(hessp, start, self, forcing, self.window)
 
 
 class LowRankPreconditioner(Preconditioner[IterateT]):

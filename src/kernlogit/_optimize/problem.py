@@ -118,6 +118,11 @@ class Problem(ABC, Generic[IterateT]):
     def certify(self, x: Array, precision: Precision) -> Certificate[IterateT]:
         """Solve the intercepts again, evaluate J in full, and bound J - J*."""
 
+    @property
+    def has_bounds(self) -> bool:
+        """If so, a step is known to keep within them only as far as its own length."""
+        return False
+
     @cached_property
     def n_scores(self) -> int:
         return 1 if len(self.class_totals) == 2 else len(self.class_totals)

@@ -58,7 +58,10 @@ class Shards(ABC):
 
     memory: float  # for stored kernel values
     passes = 0
-    n_linear = 0  # the features of the sparse linear part
+    n_linear = n_bounded = 0  # the features of the sparse linear part, and the ramps among them
+
+    def bounded_features(self, rows: Rows) -> Array:
+        raise NotImplementedError
 
     @abstractmethod
     def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
@@ -211,10 +214,14 @@ class Shard:
 class OneShard(Shards):
     def __init__(self, strips: Strips, loss: Loss, design: DesignMatrix | None = None) -> None:
         self.strips, self.loss, self.memory = strips, loss, strips.memory
-        self.n_linear, self._shard = (
-            len(design.ids) if design else 0,
-            Shard(strips, loss, 0, design),
-        )
+        self._shard = Shard(strips, loss, 0, design)
+        if design:
+            self.n_linear, self.n_bounded = len(design.ids), design.source.n_ramps
+
+    def bounded_features(self, rows: Rows) -> Array:
+        design = self._shard.design
+        assert design is not None
+        return design.source.ramps(rows) * design.scales[-self.n_bounded :]
 
     def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
         return method(self._shard, *arguments)

@@ -92,6 +92,8 @@ class Solver:
     ) -> Solution[IterateT]:
         """Minimise from `start`, which is the solution for `solved_C` or near it."""
         method = self.method_for(problem.C)
+        if problem.has_bounds and (method != "newton" or problem.n_scores > 1):
+            raise ValueError("monotone columns need two classes, a finite C and the default solver")
         x0 = problem.origin() if start is None else start
         max_iter = self.max_iter or (
             _NEWTON_ITERATIONS if method == "newton" else _SCIPY_ITERATIONS

@@ -86,6 +86,8 @@ def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image:
         if trial.value <= ceiling and abs(slope) <= -_FLAT * first_slope:
             return trial
         if trial.value <= ceiling and slope < 0:
+            if problem.has_bounds and length == 1:
+                return trial
             low, low_slope, best = length, slope, trial
         else:
             high, high_slope = length, slope

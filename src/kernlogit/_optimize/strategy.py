@@ -9,6 +9,7 @@ import numpy as np
 
 from .._base.types import TINY, Array
 from .._gram.operators import FULL, DenseGram, NystromGram, Precision
+from .bounded import BoundedPreconditioner
 from .dense import CholeskyPreconditioner
 from .exact import ExactIterate, ExactProblem
 from .landmark import LandmarkProblem
@@ -29,6 +30,7 @@ _MOST_DENSE_CONDITION = 1e8
 _MANY_CLASSES, _FEW_ROWS = 30, 45
 # C times the trace at the first stage of the continuation, and the rise from stage to stage.
 _FIRST_STAGE, _RISE, _MAX_STAGES = 2000, 6, 12
+_SMALL_STORE_BYTES = 2**28
 
 # The dual form of a landmark fit pays from this many unknowns, up to this many rows per landmark.
 _FEWEST_UNKNOWNS, _MOST_ROWS_PER_LANDMARK = 4000, 16
@@ -59,7 +61,10 @@ class Strategy:
             return Stage(name, own, self.preconditioner(own), precision, goal, tol, aim)
 
         aim = max(tol**3, _FINEST_TOL) if _is_small(problem) else tol
-        first, *_ = precisions = problem.precisions(x0)
+        precisions = problem.precisions(x0)
+        if goal is Goal.CERTIFY and solved_C == problem.C and _has_small_store(problem):
+            precisions = [FULL]  # from so near, float32 would save less than a second fill costs
+        first = precisions[0]
         return [
             *(
                 stage(f"C={C:.3g}", replace(problem, C=C), first, Goal.APPROACH)
@@ -99,7 +104,9 @@ class Strategy:
         if isinstance(problem, ExactProblem):
             return self._for_exact(problem)  # type: ignore[return-value]
         assert isinstance(problem, LandmarkProblem)
+        kind: type[SubsampledPreconditioner]
         kind = SparsePartPreconditioner if problem.shards.n_linear else SubsampledPreconditioner
+        kind = BoundedPreconditioner if problem.has_bounds else kind
         self._subsampled = self._subsampled or kind(self._memory, self._seed)
         return self._subsampled  # type: ignore[return-value]
 
@@ -112,6 +119,13 @@ class Strategy:
         if isinstance(problem.gram, DenseGram) and problem.n_scores == 1 and well_conditioned:
             return CholeskyPreconditioner(problem.gram.matrix, self._nystrom)
         return self._nystrom
+
+
+def _has_small_store(problem: Problem[IterateT]) -> bool:
+    if not isinstance(problem, LandmarkProblem):
+        return False
+    n_bytes = FULL.dtype.itemsize * problem.n_rows * problem.n_landmarks
+    return n_bytes <= min(problem.shards.memory, _SMALL_STORE_BYTES)
 
 
 def _is_small(problem: Problem[IterateT]) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from .._base import algebra
 from .._base.losses import Curvature, Loss
 from .._base.types import TINY, Array
+from .._data.rows import Rows
 from .._gram import blocks
 from .._gram.cholesky import PivotedCholesky
 from .._gram.points import Points
@@ -31,7 +32,7 @@ _NEARLY_ALL = 0.6
 # Multiply-adds on the sample for each entry of K(X, Z): the cost of a few passes.
 _CHEAP_SAMPLE = 60
 # What lies outside the subspace slows this iteration far more than it does an exact fit's.
-_RESIDUAL_PRICE = 40
+_RESIDUAL_PRICE = 10
 # The curvature outside the subspace, in units of the weighted residual per pivot. It errs high:
 # a step there that is too long spoils the one inside.
 _OUTSIDE_CURVATURE = 15
@@ -77,7 +78,18 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
             _features(rows, *own)[:, int(not problem.fit_intercept) :]
             for own in zip(self._factors, self._triangles, curvature.weights.T, strict=True)
         ]
+        if (more := self._more_features(rows.rows)) is not None:
+            features = [np.hstack([features[0], more])]
         self._hessian = Hessian(lambda: [(features, curvature)], problem.C, problem.fit_intercept)
+
+    def _more_features(self, rows: Rows) -> Array | None:
+        """Of the sparse linear part, to join the Hessian."""
+        return None
+
+    def _solve_inside(self, parts: list[Array], by_linear: Array) -> tuple[list[Array], Array]:
+        """The directions within each class's subspace, and in the linear coefficients."""
+        assert self._hessian is not None
+        return self._hessian.solve(parts), self._linear * by_linear
 
     def _start(self) -> None:
         width, n_scores = self._width, self._problem.n_scores
@@ -136,7 +148,6 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
 
     def _solve(self, gradient: Array) -> Array:
         problem = self._problem
-        assert self._hessian is not None
         whole, g_intercept = problem.split(gradient)
         g, g_linear = np.split(whole, [problem.n_landmarks])
         by_coef = algebra.multiply(problem.basis.lower, g)
@@ -145,23 +156,22 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         inside = [
             algebra.solve(lower, by_coef[factor.pivots, k]) for k, (factor, lower) in subspaces
         ]
-        parts = self._hessian.solve(
-            [np.append(g_intercept[k : k + first], inside[k]) for k, _ in subspaces]
+        parts, linear = self._solve_inside(
+            [np.append(g_intercept[k : k + first], inside[k]) for k, _ in subspaces], g_linear
         )
         coef = np.zeros_like(g)
         for k, (factor, lower) in subspaces:
             correction = parts[k][first:] - self._outside[k] * inside[k]
             coef[factor.pivots, k] = algebra.solve(lower, correction, transposed=True)
         direction = self._outside * g + algebra.multiply(problem.basis.lower, coef, transposed=True)
-        direction = np.concatenate([direction, self._linear * g_linear])
+        direction = np.concatenate([direction, linear])
         if problem.n_scores > 1:
             # A shift common to all classes changes no probability and is best left at zero.
             direction -= direction.mean(axis=1, keepdims=True)
         return problem.join(direction, np.array([part[:first].sum() for part in parts]))
 
     def estimate_gap(self, iterate: LandmarkIterate) -> float:
-        gradient = iterate.gradient[: iterate.problem.size]
-        return iterate.problem.C / 2 * float(np.vdot(gradient, gradient))
+        return iterate.problem.C / 2 * iterate.squared_gradient
 
 
 class SparsePartPreconditioner(SubsampledPreconditioner):

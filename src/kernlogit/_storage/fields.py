@@ -58,6 +58,7 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
         "exact": fit.exact,
         "multilabel": predictor.multilabel,
         "result": fit.result,
+        "held_out_log_loss": fit.held_out_log_loss,
         "sparse_part": linear and {name: getattr(linear, name) for name in Linear._fields[1:]},
     }
 

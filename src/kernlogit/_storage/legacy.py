@@ -24,7 +24,7 @@ _OLD_MODULES = {"_formulas", "_inputs", "_losses", "_models", "_operators", "_so
 
 def model_fields(fields: dict[str, Plain]) -> dict[str, Plain]:
     """A file's header, or a pickled model's state."""
-    return {"multilabel": False, "sparse_part": None} | fields
+    return {"multilabel": False, "sparse_part": None, "held_out_log_loss": None} | fields
 
 
 def kernel_description(old: Plain) -> Plain:

@@ -58,7 +58,7 @@ def write(path: str | os.PathLike[str], fields: dict[str, Plain]) -> None:
 
 def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
     result, centers, classes = fields["result"], fields["centers"], fields["classes"]
-    header = {name: fields[name] for name in (*_FLAGS, "feature_names")}
+    header = {name: fields[name] for name in (*_FLAGS, "feature_names", "held_out_log_loss")}
     header["kernel"] = description.describe(fields["kernel"])
     header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
     arrays = {name: fields[name] for name in (*_NUMBERS, "coef", "intercept")}
@@ -218,6 +218,7 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         "intercept": intercept if per_class else float(intercept),
         "feature_names": None if names is None else tuple(names),
         "result": OptimizeResult(result),
+        "held_out_log_loss": header["held_out_log_loss"],
     }
 
 

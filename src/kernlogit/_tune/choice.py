@@ -41,7 +41,8 @@ class Chooser(NamedTuple):
             best, score = search.run(partial(by_folds, whole, splits=asked))
             return Choice(search.trials, [best], score.proba(len(whole), n_classes))
         sound = False
-        if asked is None and self.landmarks is None and data.present.sum() == 2 and len(data) > 2:
+        is_dual = self.landmarks is None and not any(k._formula().has_bounds for k in kernels)
+        if asked is None and is_dual and data.present.sum() == 2 and len(data) > 2:
             # Where it is unsound it flatters, so a sound winner has truly beaten the rest.
             best, score = search.run(partial(LeaveOneOut, data, options=self.options))
             sound = score.sound

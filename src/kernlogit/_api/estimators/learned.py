@@ -25,8 +25,10 @@ class LearnedKernelClassifier(Classifier):
 
     Parameters
     ----------
-    kinds, categorical, class_weight, cv, n_landmarks, max_memory, n_threads, random_state, progress
+    kinds, categorical, monotone, class_weight, cv, n_landmarks
         As in `learn`.
+    max_memory, n_threads, random_state, progress
+        As in `fit`.
 
     Attributes
     ----------
@@ -49,6 +51,7 @@ class LearnedKernelClassifier(Classifier):
     _: KW_ONLY
     kinds: Mapping[str | int, str | Kernel] | None = None
     categorical: Iterable[str | int] | str | int | None = None
+    monotone: Mapping[str | int, int] | None = None
     class_weight: ClassWeight = None
     cv: Validation = None
     n_landmarks: int | Literal["auto"] | None = "auto"
@@ -69,7 +72,9 @@ class LearnedKernelClassifier(Classifier):
     ) -> Self:
         """Learn the kernel, and fit. `groups` is as in `learn`."""
         data = self._converted(X), self._labels(y), sample_weight
-        settings = Settings(self.kinds, self.categorical, self.cv, self.n_landmarks, self.progress)
+        settings = Settings(
+            self.kinds, self.categorical, self.monotone, self.cv, self.n_landmarks, self.progress
+        )
         options = Options(
             class_weight=self.class_weight,
             max_memory=self.max_memory,

@@ -51,6 +51,8 @@ def infer(column: Column, asked: str | None) -> ColumnType:
     raise ValueError(f"cannot be read as {name}s")
 
 
-def from_description(description: Items[object]) -> ColumnType:
+def from_description(description: Items[object] | ColumnType) -> ColumnType:
+    if isinstance(description, ColumnType):
+        return description
     name, *values = description
     return _BY_NAME[str(name)](*values)  # type: ignore[arg-type]

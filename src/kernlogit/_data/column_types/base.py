@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -91,7 +91,8 @@ class ColumnType(ABC):
 
     def described(self) -> tuple[object, ...]:
         """Plain data, which `from_description` takes."""
-        return self.stored_name, *(getattr(self, field.name) for field in fields(self))
+        names: tuple[str, ...] = self.__match_args__  # the fields, and quicker to ask for
+        return self.stored_name, *(getattr(self, name) for name in names)
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,12 @@ class Ignored(ColumnType):
     """A column that the model does not use."""
 
     stored_name = "unused"
-    numeric: bool = False  # whether an ONNX graph takes numbers for it
+    numeric: int = False  # how many numbers an ONNX graph takes for it; else it takes a text
+    read_as: str = ""  # its kind, if it was read and then did not help
 
     @property
     def kind(self) -> str:
-        return "ignore"
+        return self.read_as or "ignore"
 
     def read(self, column: Column) -> Encoded:
         return Encoded(np.full(len(column.values), np.nan))

@@ -1,0 +1,100 @@
+"""A column's value, shared among the words, positions or entries of its cell.
+
+Each piece is taken away in turn, which is the occlusion of Zeiler and Fergus (2014), "Visualizing
+and understanding convolutional networks". A letter is replaced, as in in-silico mutagenesis.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import checks
+from .._base.types import Array
+from .._data.column_types.pooled import UNSPACED
+from .._data.frames import Column
+from .._data.objects import ObjectRows
+from .._data.rows import Rows
+from .._data.table import TableRows
+from .._fit.predictor import Predictor
+
+KINDS = "text", "sequence", "vector"
+_WORD = re.compile(rf"[^\W{UNSPACED}]+(?:['\u2019][^\W{UNSPACED}]+)*|[{UNSPACED}]|[^\w\s]")
+# A letter is replaced by each of so many others: those that are commonest in the background.
+_REPLACEMENTS = 3
+# Pieces that overlap count an effect more than once, so all may shrink, down to this share.
+_LEAST_SHARE = 0.05
+
+
+class Pieces(NamedTuple):
+    names: list[str] | list[int]
+    cells: Iterator[object]  # the cell without each piece, `n_ways` times in a row
+    n_ways: int = 1
+
+
+def cells_of(rows: Rows, column: int) -> Array:
+    return rows.pooled(column) if isinstance(rows, TableRows) else rows.owned()
+
+
+def shared_out(
+    model: Predictor, row: Rows, column: int, usual: Array, score: int, total: float
+) -> list[tuple[str | int, float]]:
+    """For one row and one of its scores. `usual` are the column's cells in the background."""
+    (cell,), kind = cells_of(row, column), list(model.schema.kinds.values())[column]
+    cut = _words if kind == "text" else _letters if kind == "sequence" else _entries
+    names, cells, n_ways = cut(cell, usual)
+    if not names:
+        return []
+    without = np.zeros(len(names) * n_ways)
+    for span in checks.row_blocks(len(without), len(cell)):
+        changed = np.fromiter(cells, object, len(without[span]))
+        without[span] = model.scores(_with_cells(row, column, changed))[:, score]
+    falls = model.scores(row)[0, score] - without.reshape(len(names), -1).mean(axis=1)
+    falls *= np.clip(total / falls.sum(), _LEAST_SHARE, 1) if falls.sum() * total > 0 else 1
+    falls += (total - falls.sum()) / len(falls)
+    return list(zip(names, falls.tolist(), strict=True))
+
+
+def _words(text: str, usual: Array) -> Pieces:
+    """Each different word, as it is first written."""
+    spellings: dict[str, str] = {}
+    for word in _WORD.findall(text):
+        spellings.setdefault(word.casefold(), word)
+
+    def without(key: str) -> str:
+        return _WORD.sub(lambda word: " " if word[0].casefold() == key else word[0], text)
+
+    return Pieces(list(spellings.values()), map(without, spellings))
+
+
+def _letters(text: str, usual: Array) -> Pieces:
+    common = [x for x, _ in Counter("".join([*usual, text])).most_common(_REPLACEMENTS + 1)]
+    n_ways = max(1, len(common) - 1)
+    changed = (
+        text[:place] + other + text[place + 1 :]
+        for place, letter in enumerate(text)
+        for other in sorted(common, key=letter.__eq__)[:n_ways]
+    )
+    return Pieces(list(range(len(text))), changed, n_ways)
+
+
+def _entries(vector: Array, usual: Array) -> Pieces:
+    """The bits or counts that are set; or of any other vector, each entry against its mean."""
+    are_counts = usual.min() >= 0 and not (usual.astype(float) % 1).any()
+    neutral = np.zeros(len(vector)) if are_counts else usual.mean(axis=0)
+    places = np.flatnonzero(vector != neutral)
+    changed = (np.where(np.arange(len(vector)) == place, neutral, vector) for place in places)
+    return Pieces(places.tolist(), changed)
+
+
+def _with_cells(row: Rows, column: int, cells: Array) -> Rows:
+    if not isinstance(row, TableRows):
+        return ObjectRows(cells[:, np.newaxis])
+    values = np.repeat(row.dense(), len(cells), axis=0)
+    values[:, column], pool = row.table.columns[column].read(Column(cells))
+    assert pool is not None
+    return TableRows(values, row.table, row.pools | {column: pool})

@@ -1,0 +1,190 @@
+"""Scores of hybrid rows, which take some columns from one row and the rest from another.
+
+A *walk* starts at one row and swaps columns with a second, one at a time, in the order of a
+*route*. See swaps.pxi. Importances and Shapley values are differences of the scores on the way.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import checks, parallel
+from .._base.types import Array
+from .._data.column_types import Vector
+from .._data.rows import DenseRows, Rows
+from .._data.table import TableRows
+from .._native import f64
+from . import blocks, maps, metrics
+from .embedding import Embedding
+from .formula import Formula, Term
+from .points import Points
+from .profiles import Power, Shape
+
+# A swap subtracts a summand. Beyond this many widths, too few digits of the others would be left.
+_FARTHEST = 1e5
+# The multiply-adds for one term at one center, and in one native call.
+_SWAP_COST, _CALL_WORK = 25, 4e9
+_SAME_VALUES = maps.NonNegative, maps.Bits, maps.Sparse
+
+
+class SwapTerm(NamedTuple):
+    """As the struct of this name in swaps.pxi."""
+
+    metric: str
+    shape: Shape
+    initial: Array
+    x: Array
+    y: Array
+    scales: Array
+    x_norms: Array
+    y_norms: Array
+    starts: Array
+    features: Array
+    form: Array
+    is_mixed: bool = False
+    n_codes: int = 0
+
+
+class Hybrids:
+    """K(hybrid, centers) @ coef, for hybrids of any two of `rows`."""
+
+    def __init__(self, centers: Points, coef: Array, rows: Rows) -> None:
+        self._centers, self._coef, self._rows = centers, coef, rows
+        width = -(-len(centers) // f64.RUN_SIZE) * f64.RUN_SIZE
+        self._padded = np.pad(coef, ((0, width - len(coef)), (0, 0)))
+        formula = centers.formula
+        terms = [_swap_term(term, rows, centers, width) for term in formula.terms]
+        self._native = None
+        if None not in terms:
+            each = iter(terms)
+            self._native = f64.Swaps([next(each) if type(s) is Term else s for s in formula.steps])
+
+    def scores(self, walks: Array, routes: Array, *, imputes_again: bool = True) -> Array:
+        """Of shape (walks, scores on a route, scores). The arguments are as in `Swaps.add_scores`.
+
+        Unless it `imputes_again`, a missing number keeps the value that its own row gave it.
+        """
+        out = np.zeros((len(walks), 1 + np.count_nonzero(routes[0] >= 0), self._coef.shape[1]))
+        whole = np.full(len(walks), self._native is None)
+        if imputes_again:
+            whole |= self._has_imputed()[walks[:, :2]].any(axis=1)
+        if self._native is not None and len(quick := np.flatnonzero(~whole)):
+            work = _SWAP_COST * out.shape[1] * len(self._padded) * len(self._centers.formula.terms)
+            for span in checks.spans(len(quick), max(64, int(_CALL_WORK / work))):
+                some, part = walks[quick[span]], out[quick[span]]
+                threads, n_columns = parallel.count(work * len(some)), self._rows.n_columns
+                self._native.add_scores(some, routes, n_columns, self._padded, part, threads)
+                out[quick[span]] = part
+        if len(slow := np.flatnonzero(whole)):
+            for span in checks.row_blocks(len(slow), routes.shape[1] * self._rows.n_columns):
+                out[slow[span]] = self._written_out(walks[slow[span]], routes)
+        return out
+
+    def _has_imputed(self) -> Array:
+        """For each row. Such a feature depends on two columns."""
+        steps = (step for term in self._centers.formula.terms for step in term.maps)
+        features = (each for step in steps if isinstance(step, Embedding) for each in step.features)
+        if columns := list({each.column for each in features if each.imputation}):
+            return np.asarray(np.isnan(self._rows.dense()[:, columns]).any(axis=1))
+        return np.zeros(len(self._rows), bool)
+
+    def _written_out(self, walks: Array, routes: Array) -> Array:
+        """The same for any kernel, at the cost of a whole prediction for each score."""
+        own = routes[walks[:, 2]]
+        swapped = np.zeros((len(walks), own.shape[1] + 1, self._rows.n_columns), bool)
+        np.put_along_axis(swapped[:, 1:], np.maximum(own, ~own)[..., np.newaxis], True, axis=2)
+        swapped = np.logical_xor.accumulate(swapped, axis=1)[:, np.append(True, routes[0] >= 0)]
+        first, second = (self._rows[side].dense()[:, np.newaxis] for side in walks.T[:2])
+        values = np.where(swapped, second, first).reshape(-1, self._rows.n_columns)
+        hybrids = self._centers.like(_holding(self._rows, values))
+        scores = blocks.product(hybrids, self._centers, self._coef).reshape(*swapped.shape[:2], -1)
+        for walk in np.flatnonzero(walks[:, 3] >= 0):
+            center, span = (
+                walks[walk, 3:],
+                slice(walk * scores.shape[1], (walk + 1) * scores.shape[1]),
+            )
+            scores[walk] -= blocks.values(hybrids[span], self._centers[center]) @ self._coef[center]
+        return scores
+
+
+def used_columns(centers: Points) -> Array:
+    """Those that the kernel looks at."""
+    return np.unique(np.concatenate([_owners(t, centers.rows)[0] for t in centers.formula.terms]))
+
+
+def _holding(rows: Rows, values: Array) -> Rows:
+    return rows.holding(values) if rows.is_dense else DenseRows(values, rows.names)
+
+
+def _swap_term(term: Term, rows: Rows, centers: Points, width: int) -> SwapTerm | None:
+    """None unless each of the term's summands belongs to one column."""
+
+    def padded(values: Array) -> Array:
+        return checks.contiguous(np.pad(values, ((0, 0), (0, width - len(centers)))))
+
+    def values_of(term: Term) -> Array:
+        theirs = Points(Formula((term,)), centers.rows)
+        return padded(blocks.values(theirs.like(rows), theirs))
+
+    def by_column(owners: Array) -> tuple[Array, Array]:
+        order = np.argsort(owners, kind="stable")
+        return np.searchsorted(owners[order], np.arange(rows.n_columns + 1)), order
+
+    owners, are_apart = _owners(term, rows)
+    nothing, no_norms = np.zeros((1, 1)), np.zeros(max(len(rows), width))
+    if owners.min() == owners.max():
+        unused = no_norms[:, np.newaxis], nothing, *(no_norms,) * 3
+        places = by_column(owners[:1])
+        return SwapTerm("given", Power().shape(), values_of(term), *unused, *places, nothing)
+    if not are_apart:
+        return None
+    metric, initial = term.metric, values_of(replace(term, profile=Power()))
+    if not metric.from_products and not term.profile.rate * initial.max() < _FARTHEST:
+        return None
+    x, y = (_summed_features(term, side) for side in (rows, centers.rows))
+    y, x_norms, y_norms, form = padded(y.T), no_norms, no_norms, nothing
+    if isinstance(metric, metrics.TanimotoRatio):
+        power = 1 if isinstance(metric, metrics.MinOverMax) else 2
+        x_norms, y_norms = (x**power).sum(axis=1), (y**power).sum(axis=0)
+        if not y_norms[: len(centers)].all() and (x % 1).any():
+            return None  # rounding would hide whether a hybrid is empty, as that center is
+        initial *= np.add.outer(x_norms, y_norms) / (1 + initial)
+    mixing = getattr(term.maps[-1], "mixing", None) if term.maps else None
+    if mixing is not None:
+        form = mixing @ mixing.T
+        y[: len(form)] = form @ y[: len(form)]
+    scales = np.ones(x.shape[1]) if metric.scales is None else checks.contiguous(metric.scales)
+    arrays = initial, x, y, scales, x_norms, y_norms, *by_column(owners), form
+    return SwapTerm(metric.name, term.profile.shape(), *arrays, mixing is not None, metric.n_codes)
+
+
+def _owners(term: Term, rows: Rows) -> tuple[Array, bool]:
+    """The column of each feature, and whether the term is a sum over those features."""
+    owners, names = np.arange(rows.n_columns), rows.names
+    kinds = rows.table.columns if isinstance(rows, TableRows) else ()
+    for place, step in enumerate(term.maps):
+        if isinstance(step, maps.Columns):
+            chosen = step.positions(len(owners), names)
+            owners, names = owners[chosen], names and tuple(names[each] for each in chosen)
+            if kinds and not place:
+                widths = [kinds[c].width if isinstance(kinds[c], Vector) else 1 for c in chosen]  # type: ignore[attr-defined]
+                owners = np.repeat(owners, widths)
+        elif isinstance(step, Embedding):
+            owners = np.array([feature.column for feature in step.features] or [0])
+        elif isinstance(step, maps.Circles):
+            owners = np.tile(owners, 2)
+        elif not isinstance(step, _SAME_VALUES):
+            return owners, False
+    return owners, not isinstance(term.metric, metrics.Given)
+
+
+def _summed_features(term: Term, rows: Rows) -> Array:
+    """Dense, and before any mixing."""
+    for step in term.maps:
+        if isinstance(step, Embedding):
+            return step.unmixed(rows.dense())
+        rows = rows if isinstance(step, _SAME_VALUES) else step(rows)
+    return rows.dense()
