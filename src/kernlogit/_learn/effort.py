@@ -28,10 +28,10 @@ class Level(NamedTuple):
 
 LEVELS = (
     Level(3, 400, 100, -math.inf, 0.0),
-    Level(8, 400, 150, 0.0, 1.0),
+    Level(8, 400, 150, 0.0, 2.0),
     Level(20, 450, 400, 0.025, 1.5),
     Level(50, 700, 1100, 0.015, -1.0),
-    Level(90, 900, 1100, 0.005, 0.0),
+    Level(90, 900, 1100, 0.01, -1.0),
     Level(160, 900, 1100, math.inf, 0.0),
 )
 # The sizes for the best kernel. A larger is tried if the last step up gained so much of the loss.
@@ -39,12 +39,16 @@ _SIZES, _WORTH_GROWING = (150, 400, 1100, 2800, 6000), 0.015
 # It goes on to so many steps even without a gain: if so few rows are held out; if the loss is
 # near that of chance; or if neighbours share their errors, by so many standard deviations.
 _PATIENT_STEPS, _FEW_HELD_OUT, _AGREEMENT = 50, 300, 3.0
-# The first level is only for tables with fewer rows than this for each feature.
-_ROWS_PER_FEATURE = 10
+# With fewer rows than this for each feature, the kernel soon fits noise. Such a table starts at the
+# first level, doubts more steps, and has its C multiplied by this.
+_ROWS_PER_FEATURE, _WIDE_C = 25, 0.6
 # A larger table supports more detail, so between these numbers of rows, batches may be so large.
 _ROWS_OF_A_PAIR, _BATCH_SIZES = (3000, 20_000), (450, 900)
-# An exact fit is about as quick as one with this share of the rows as landmarks.
-_EXACT_SHARE, _MOST_EXACT_ROWS = 0.12, 25_000
+# An exact fit is about as quick as one with this share of the rows as landmarks; or fewer, past
+# so many classes.
+_EXACT_SHARE, _SEVERAL_CLASSES, _MOST_EXACT_ROWS = 0.12, 4, 25_000
+# Beside a quick exact fit, the later steps are most of the time, and need this many times the gain.
+_EXACT_PRICE = 3
 # More centers are kept if they gain this share of the loss.
 _WORTH_KEEPING = 0.004
 # Past this loss, a gain need only grow as its root: on a large table, steps cost next to nothing.
@@ -74,8 +78,8 @@ class Search:
 
     def climb(self) -> Trial:
         """Go up the levels for as long as the last one gained enough, and return the best."""
-        validation, n_features = self.validation, len(self.ascents[0].encoding.features)
-        first, *levels = LEVELS[self.n_rows >= _ROWS_PER_FEATURE * n_features :]
+        validation, (first, *levels) = self.validation, LEVELS[not self._is_wide :]
+        belief = -_BELIEF_IN_STEPS if self._is_wide else _BELIEF_IN_STEPS
         # Most landmarks are to be drawn later, where this first fit errs.
         few = min(first.n_landmarks, self.most_landmarks // 4 or 1)
         best = self._trial(first._replace(n_landmarks=few), None)
@@ -85,14 +89,15 @@ class Search:
             last, new = best, self._trial(level, best)
             gain = validation.gain(last, new)
             # If the kernel has begun to fit noise, more centers may still help the last one.
-            overfits = gain.expected(_BELIEF_IN_STEPS) + gain.doubt < -_WORTH_KEEPING * last.nats
+            overfits = gain.expected(belief) + gain.doubt < -_WORTH_KEEPING * last.nats
             if overfits and new.size != last.size:
                 new = validation.trial(last.learned, new.size, last.C, "more centers", last)
                 gain = validation.gain(last, new)
-            best = new if gain.expected(_BELIEF_IN_STEPS) > 0 else last
-            promise = gain.expected(_BELIEF_IN_STEPS) + level.hope * gain.doubt
+            best = new if gain.expected(belief) > 0 else last
+            promise = gain.expected(belief) + level.hope * gain.doubt
             is_early = level.n_steps < _PATIENT_STEPS and not overfits
-            is_slight = promise < level.enough * self._nats_at(best, level.n_landmarks)
+            enough = level.enough * (1 if is_early or new.size else _EXACT_PRICE)
+            is_slight = promise < enough * self._nats_at(best, level.n_landmarks)
             if is_slight and not (is_early and self._may_be_paused(best)):
                 break
             if level is _FOREST_LEVEL and self.n_rows >= _FOREST_ROWS and new.size:
@@ -100,6 +105,10 @@ class Search:
             if level is LEVELS[-2] and new.size is None:
                 break
         return best
+
+    @property
+    def _is_wide(self) -> bool:
+        return self.n_rows < _ROWS_PER_FEATURE * len(self.ascents[0].encoding.features)
 
     def _begun_again(self, best: Trial) -> Trial:
         """An interaction that the first batches were too small to show is lost to later ones."""
@@ -113,12 +122,14 @@ class Search:
     def _may_be_paused(self, best: Trial) -> bool:
         """Whether there may be fine detail, or interactions, that the kernel has yet to find."""
         validation = self.validation
-        if len(best.scores) < _FEW_HELD_OUT or validation.is_near_chance(best.nats):
+        is_unsure = len(best.scores) < _FEW_HELD_OUT and not self._is_wide
+        if is_unsure or validation.is_near_chance(best.nats):
             return True
         return validation.neighbours_agree(best) > _AGREEMENT
 
     def _size(self, n_landmarks: int) -> int | None:
-        if self.may_be_exact and self.n_rows <= min(n_landmarks / _EXACT_SHARE, _MOST_EXACT_ROWS):
+        share = _EXACT_SHARE / math.sqrt(max(1, self.validation.n_classes / _SEVERAL_CLASSES))
+        if self.may_be_exact and self.n_rows <= min(n_landmarks / share, _MOST_EXACT_ROWS):
             return None
         return min(n_landmarks, self.most_landmarks)
 
@@ -135,7 +146,10 @@ class Search:
             )
             learned.append(found.changed(forests=forests) if forests else found)
         C = default_C(self.validation.n_classes, self.ascents[0].batch_loss)
-        size, note = self._size(level.n_landmarks), f"{level.n_steps} steps"
+        C *= _WIDE_C if self._is_wide else 1
+        many = self.validation.n_classes > _FEW_CLASSES  # each makes a trial slower
+        wanted = min(level.n_landmarks, LEVELS[2].n_landmarks) if many else level.n_landmarks
+        size, note = self._size(wanted), f"{level.n_steps} steps"
         self._by_size[size] = self.validation.trial(learned, size, C, note, last)
         return self._by_size[size]
 
@@ -172,7 +186,7 @@ class Search:
         for size in sizes[place + 1 :] if kept is best and place else ():
             if (
                 gain
-                < _WORTH_GROWING * self._nats_at(kept, size) * max(1, (size or 0) / _SIZES[3]) ** 2
+                < _WORTH_GROWING * self._nats_at(kept, size) * max(1, (size or 0) / _SIZES[3]) ** 3
             ):
                 break
             larger = validation.trial(best.learned, size, best.C, "more centers", kept)

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._base.types import TINY, Array
 from .._data.column_types import Category
-from .._data.rows import spread
+from .._data.rows import Rows, spread
 from .._data.table import TableRows
 from .._fit.shuffling import partners, shuffled_scores
 from .encoding import Encoding
+from .learned import Learned
 from .observations import Observations
-from .validation import Gain, Trial, Validation
+from .validation import Gain, Trial, Validation, in_nats
 
 # A wider table is screened. The candidates are its best columns: so many, and multiples of that.
-_MOST_UNSCREENED, _FEWEST_SCREENED, _GROWTH = 100, 32, 4
+_MOST_UNSCREENED, _FEWEST_SCREENED, _GROWTH = 200, 32, 4
 _SCREENING_ENTRIES = 2**23
 # A column may go if it is expected to gain under so many nats on all the rows, or under this share
 # of the loss. If the held-out rows object, both are multiplied by these in turn.
-_WEAK_NATS, _WEAK_SHARE, _STRICTNESS = 2.0, 1e-4, (1, 0.25, 0)
+_WEAK_NATS, _WEAK_SHARE, _STRICTNESS = 1.5, 1e-4, (1, 0.25, 0)
 # Together they may lose so many held-out nats, or this share, at this belief in them.
 _HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.3
 # Levels or whole numbers may identify people if two cells differ this often. Such a column must
 # gain this many times more, and stays only for a harm of so many standard deviations.
-_VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DOUBTS = 0.95, 0.99, 2, 2
+_VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DOUBTS = 0.95, 0.99, 3, 2
 _SHUFFLED_ROWS = 1500
 
 
@@ -63,43 +66,64 @@ def _associations(encoding: Encoding, seen: Observations, rows: Array) -> Array:
 
 def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_rows: int) -> Trial:
     """`small` is a fit with the same kernels, and perhaps with fewer centers."""
-    rows = validation.folds[0].training.rows.spread(_SHUFFLED_ROWS)
-    assert isinstance(rows, TableRows)
-    cells, used = np.nan_to_num(rows.dense(), nan=-1), best.learned[0].columns
-    variety = np.mean(cells != cells[partners(len(cells))], axis=0)
-    is_code = np.array([isinstance(kind, Category) for kind in rows.table.columns])
-    identifies = variety > np.where(is_code, _VARIED_LEVELS, _VARIED_NUMBERS)
-    identifies &= (cells % 1 == 0).all(axis=0)
-    gains = _column_gains(validation, small) * n_rows
-    weak = max(_WEAK_NATS, _WEAK_SHARE * validation.log_loss(best) * n_rows)
-    unproven = identifies & (gains < _PROOF * weak)
-    tried = [used]
+    variety, identifies = _variety(validation.folds[0].training.rows.spread(_SHUFFLED_ROWS))
+    believed, shown = _column_gains(validation, small)
+    weak = max(_WEAK_NATS / n_rows, _WEAK_SHARE * validation.log_loss(best))
+    unproven = identifies & (shown < _PROOF * weak)
+    tried = [best.learned[0].columns]
     for share in _STRICTNESS:
         # The more different cells a column has, the more it seems to gain by fitting noise.
-        idle = unproven | (gains < share * weak * variety**4) & bool(share)
-        for feature in best.learned[0].table.features:
-            if feature.imputation and not idle[feature.column]:
-                idle[feature.imputation[0]] &= unproven[feature.imputation[0]]
-        if (kept := used.difference(np.flatnonzero(idle).tolist())) not in tried:
-            learned, tried = [each.only(kept) for each in best.learned], [*tried, kept]
-            new = validation.trial(learned, best.size, best.C, f"{len(kept)} columns", best)
-            harm = validation.gain(new, best)
-            harmless = max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats)
-            if not used.intersection(np.flatnonzero(idle & ~unproven).tolist()):
-                harmless += _DOUBTS * harm.doubt
-            if harm.expected(_BELIEF) < harmless:
-                return new
+        # Each fold chooses without its held-out labels, which would else flatter the trial.
+        pairs = zip(best.learned, believed < share * weak * variety**4, strict=True)
+        kept = [_kept(learned, idle, unproven) for learned, idle in pairs]
+        if kept[0] in tried:
+            continue
+        tried.append(kept[0])
+        learned = list(map(Learned.only, best.learned, kept))
+        new = validation.trial(learned, best.size, best.C, f"{len(kept[0])} columns", best)
+        harm, harmless = (
+            validation.gain(new, best),
+            max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats),
+        )
+        if unproven[list(tried[0] - kept[0])].all():
+            harmless += _DOUBTS * harm.doubt
+        if harm.expected(_BELIEF) < harmless:
+            return new
     return best
 
 
-def _column_gains(validation: Validation, trial: Trial) -> Array:
-    """Each column's gain for a row. Shuffling it loses twice what leaving it out would."""
-    held_out = [fold.held_out.rows.spread(_SHUFFLED_ROWS) for fold in validation.folds]
-    scores = np.concatenate(list(map(shuffled_scores, trial.functions, held_out)), axis=1)
-    loss = validation.loss[spread(len(validation.loss.weights), scores.shape[1])]
-    own, *shuffled = np.ascontiguousarray(scores)
-    gains = np.zeros(len(shuffled))
-    for column in trial.learned[0].columns:
-        observed, divergence = Gain.between(shuffled[column], own, loss)
-        gains[column] = Gain(observed / 2, divergence / 2).expected(1)
-    return gains / loss.weights.sum()
+def _variety(rows: Rows) -> tuple[Array, Array]:
+    """For each column, the chance that two cells differ; and whether it may identify people."""
+    assert isinstance(rows, TableRows)
+    cells = np.nan_to_num(rows.dense(), nan=-1)
+    variety = np.mean(cells != cells[partners(len(cells))], axis=0)
+    is_code = np.array([isinstance(kind, Category) for kind in rows.table.columns])
+    is_varied = variety > np.where(is_code, _VARIED_LEVELS, _VARIED_NUMBERS)
+    return variety, is_varied & (cells % 1 == 0).all(axis=0)
+
+
+def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:
+    """A column also stays for filling in the missing numbers of one that stays."""
+    kept = learned.columns.difference(np.flatnonzero(idle | unproven).tolist())
+    kept |= {x.imputation[0] for x in learned.table.features if x.imputation and x.column in kept}
+    return kept.difference(np.flatnonzero(unproven).tolist())
+
+
+def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array]:
+    """Each column's gain for a row: as each fold's fit has it, and as the held-out labels show.
+
+    Shuffling a column loses twice what leaving it out would.
+    """
+    gains, weights = [], []
+    for fold, function, learned in zip(
+        validation.folds, trial.functions, trial.learned, strict=True
+    ):
+        held_out = fold.held_out[spread(len(fold.held_out), _SHUFFLED_ROWS)]
+        own, *shuffled = np.ascontiguousarray(shuffled_scores(function, held_out.rows))
+        loss = replace(held_out, weights=in_nats(held_out.weights)).loss(fold.training.present)
+        gains.append(np.zeros((2, len(shuffled))))
+        weights.append(loss.weights.sum())
+        for column in learned.columns:
+            gains[-1][:, column] = np.divide(Gain.between(shuffled[column], own, loss), 2)
+    shown = [Gain(*column).expected(1) for column in np.sum(gains, axis=0).T]
+    return np.array(gains)[:, 1] / np.c_[weights], np.divide(shown, sum(weights))

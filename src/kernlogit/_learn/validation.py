@@ -107,8 +107,7 @@ class Validation:
             targets, weights = map(
                 np.concatenate, zip(*((h.targets, h.weights) for h in held), strict=True)
             )
-            # So scaled, the summed loss has the variance of so many nats.
-            self.loss = Loss(targets, weights * (weights.sum() / (weights @ weights)))
+            self.loss = Loss(targets, in_nats(weights))
 
     def trial(
         self,
@@ -161,6 +160,11 @@ class Validation:
 
     def log_loss(self, trial: Trial) -> float:
         return trial.nats / float(self.loss.weights.sum() + TINY)
+
+
+def in_nats(weights: Array) -> Array:
+    """Scaled to sum to their effective number of rows, so that a loss varies as its size says."""
+    return weights * (weights.sum() / (weights @ weights))
 
 
 def _copied(data: Dataset) -> Dataset:

@@ -124,6 +124,9 @@ class LandmarkProblem(Problem[LandmarkIterate]):
             self.basis.points, self.n_rows * self.n_landmarks, self.shards.memory
         ):
             precision = Precision(SINGLE, width if width < self.n_landmarks else None)
+        fits = DOUBLE.itemsize * self.n_rows * self.n_landmarks <= self.shards.memory
+        if fits and x0[width : self.n_landmarks].any():
+            return [FULL]  # which every gradient would need anyway
         width = precision.width or self.n_landmarks
         few = math.ceil(_COARSE_SHARE * width / TILE) * TILE
         if (
