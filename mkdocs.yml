@@ -15,6 +15,7 @@ nav:
   - install.md
   - kernels.md
   - tables.md
+  - credit.md
   - sequences.md
   - fitting.md
   - from-scikit-learn.md

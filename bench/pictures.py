@@ -1,5 +1,9 @@
 """Draws the manual's pictures that do not depend on a benchmark run."""
 
+import contextlib
+import re
+import tempfile
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -46,7 +50,33 @@ def draw_sizes():
     figure.savefig(PICTURES / "sizes.png", dpi=90)
 
 
+def run_examples(page, count):
+    """The names that a page's first examples define. They may write files."""
+    text, names = (PICTURES.parent / page).read_text("utf-8"), {}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for example in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)[:count]:
+            exec(example, names)
+    return names
+
+
+def draw_reasons():
+    figure = Figure(figsize=(6.5, 3.4), layout="constrained")
+    why = run_examples("credit.md", 5)["why"]
+    kl.plot.explanation(why, 0, label="defaults", ax=figure.subplots())
+    figure.savefig(PICTURES / "reasons.png", dpi=90)
+
+    found, figure = (
+        run_examples("sequences.md", 2),
+        Figure(figsize=(6.5, 2.4), layout="constrained"),
+    )
+    ax = figure.subplots()
+    ax.bar(found["positions"], found["values"], tick_label=list(found["sequence"]))
+    ax.set_ylabel(f"log-odds of {found['model'].classes[1]}")
+    figure.savefig(PICTURES / "motif.png", dpi=90)
+
+
 def main():
+    draw_reasons()
     figure = Figure(figsize=(12, 3), layout="constrained")
     show_table(list(figure.subplots(1, 4)))
     figure.savefig(PICTURES / "table.png", dpi=90)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -17,8 +17,7 @@ from .._gram.operators import single_helps
 from .choosing import pooled_hessian
 from .coordinates import Coordinates
 
-# The scales are made afresh for each run of so many steps.
-_RUNS, _MEMORY = (30, 70, 150, 100), 30
+_MEMORY = 30
 # A run that gains less than this share of J is the last.
 _ENOUGH = 1e-4
 # Random vectors that estimate the Gauss-Newton diagonal, and a floor under it, against its mean.
@@ -34,11 +33,13 @@ def moved(
     data: Dataset,
     C: float,
     fit_intercept: bool,
+    runs: Sequence[int],
     rng: np.random.Generator,
     show: Callable[[str], None],
 ) -> Expansion:
+    """The scales are made afresh for each of the `runs` of so many steps."""
     note = f"moving {len(start.coef)} centers"
-    for n_steps in _RUNS:
+    for n_steps in runs:
         run = Run(start, data, C, fit_intercept, rng)
         before = run.value_and_gradient(run.origin)[0]
         options = {"maxiter": n_steps, "maxfun": 2 * n_steps, "maxcor": _MEMORY}

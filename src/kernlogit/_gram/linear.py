@@ -51,11 +51,10 @@ class Piece:
     def of_dense(cls, values: Array) -> Piece:
         if values.size >= 2**31:
             raise MemoryError(f"{len(values):,} rows of {values.shape[1]} ramps exceed 2**31")
-        starts = np.append(0, np.cumsum(np.count_nonzero(values, axis=1))).astype(np.int32)
-        places = np.broadcast_to(np.arange(values.shape[1], dtype=np.int32), values.shape)
-        return cls(
-            sparse.csr_array((values[values != 0], places[values != 0], starts), values.shape)
-        )
+        # With the zeros kept, every row is summed in one order, so rounding is monotone too.
+        starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        places = np.tile(np.arange(values.shape[1], dtype=np.int32), len(values))
+        return cls(sparse.csr_array((values.ravel(), places, starts), values.shape))
 
     @cached_property
     def transposed(self) -> sparse.csr_array:

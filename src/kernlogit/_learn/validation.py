@@ -95,7 +95,7 @@ class Validation:
         self.folds: list[Fold] = []
         self._options, self.show = options.coarse(_TRIAL_TOL), show
         wanted = requested or _default_splits(data, options.seed)
-        for train_rows, test in (_with_every_class(data, *each) for each in wanted[::-1]):
+        for train_rows, test in (splits.with_every_class(data, *each) for each in wanted[::-1]):
             if len(self.folds) == _MOST_FOLDS:
                 break
             if len(test) and sum(len(fold.held_out) for fold in self.folds) < _FEWEST_HELD_OUT:
@@ -175,9 +175,3 @@ def _copied(data: Dataset) -> Dataset:
 def _default_splits(data: Dataset, seed: int) -> list[Split]:
     n_folds = max(_FOLDS, len(data) // _MOST_HELD_OUT)
     return splits.stratified(data, np.arange(len(data)), n_folds, seed)
-
-
-def _with_every_class(data: Dataset, seen: Array, test: Array) -> Split:
-    """A class must stay among the training rows, even if that leaves it none to be judged on."""
-    needed = data.labels[test].share_in(data.present & (data[seen].totals == 0)) > 0
-    return np.union1d(seen, test[needed]), test[~needed]
