@@ -286,20 +286,23 @@ def test_bad_arguments(model, capsys):
 
 @pytest.mark.parametrize("kernel", [kl.RBF(0.2), kl.Cosine()], ids=repr)
 def test_importances_against_shuffling_by_hand(kernel):
-    from kernlogit._fit.shuffling import partners
+    from kernlogit._fit.shuffling import _chosen, partners
 
     A, y = blobs(200)
     model = kl.fit(A, y, kernel=kernel)
 
-    def without_own_term(rows):
-        K = kernel(rows, A)
-        np.fill_diagonal(K, 0)
+    def without_own_term(cells):
+        K = kernel(cells, A)
+        K[np.arange(len(rows)), rows] = 0
         return 1 / (1 + np.exp(-K @ model.coef - model.intercept))
 
-    shuffled = (np.where(np.arange(3) == j, A[partners(200)], A) for j in range(3))
-    changes = np.array(
-        [np.square(without_own_term(x) - without_own_term(A)).sum() for x in shuffled]
-    )
+    fitted = model._fit.predictor
+    rows = _chosen(fitted.function.centers.rows, fitted)
+    changes = np.zeros(3)
+    for column in range(3):
+        shuffled = np.where(np.arange(3) == column, A[rows[partners(len(rows))]], A[rows])
+        changes[column] = np.square(without_own_term(shuffled) - without_own_term(A[rows])).sum()
+    assert set(rows) == set(range(200))
     assert_allclose(list(model.importances.values()), changes / changes.sum())
 
 

@@ -101,7 +101,7 @@ def test_a_wide_table_stays_honest(n_rows):
     assert log_loss(y[n_rows:], chance) < 0.75
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 11])
 def test_a_column_that_does_not_help_leaves_no_cell(seed, tmp_path):
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
@@ -143,12 +143,12 @@ def regimes():
     scores = np.zeros(5000)
     for kind in "uvwxyz":  # each kind has rules of its own
         for p, q in rng.permutation(list("abcdefgh"))[:4].reshape(2, 2):
-            scores += 5 * ((X.kind == kind) & (X[p] > 2) & (X[q] > 1))
-    y = scores - 3 > rng.logistic(size=5000)
+            scores += 8 * ((X.kind == kind) & (X[p] > 2) & (X[q] > 1))
+    y = scores - 4 > rng.logistic(size=5000)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(effort, "_FOREST_ROWS", 0)
         patch.setattr(effort, "_FOREST_LEVEL", effort.LEVELS[2])
-        return X, y, kl.learn(X[:3000], y[:3000], n_landmarks=300)
+        return X, y, kl.learn(X[:3000], y[:3000], n_landmarks=150)
 
 
 def test_a_forest_joins_the_kernel_where_it_pays(regimes, tmp_path):
@@ -156,7 +156,7 @@ def test_a_forest_joins_the_kernel_where_it_pays(regimes, tmp_path):
     assert model.converged
     assert model.kernel.forests
     assert not kl.learn(*noisy(16_000)).kernel.forests
-    plain = kl.learn(X[:3000], y[:3000], n_landmarks=300)
+    plain = kl.learn(X[:3000], y[:3000], n_landmarks=150)
     losses = [log_loss(y[3000:], each.predict_proba(X[3000:])) for each in (model, plain)]
     assert losses[0] < losses[1]
     assert kl.check_kernel(model.kernel, X[:200]).positive

@@ -73,7 +73,7 @@ ALL, SPARSE = list(table(1, 0)[0]), ["review", "shop", "dose", "plan"]
 
 @pytest.fixture(scope="module", params=[SPARSE, ALL], ids=["landmarks", "exact"])
 def learned(request):
-    X, y, _ = labelled(request.param, 700, 0)
+    X, y, _ = labelled(request.param, 1000, 0)
     return kl.learn(X, y), X, y, labelled(request.param, 200, 1)[0]
 
 

@@ -109,9 +109,11 @@ def test_importances_are_drawn_largest_first_with_names_as_text(ax):
 
 @pytest.mark.usefixtures("ax")
 def test_effects_are_mean_probabilities_on_each_columns_own_scale():
-    X, y, _ = customers(150)
+    X, y, _ = customers(300)
+    y = np.where((X.calls > 4) | (X.joined > "2022"), "leaves", y)
     X["colour"] = X.colour.replace("blue", "$blue^{$")
     model = kl.learn(X, y)
+    X = X[:200]
     calls, joined, colour = kl.plot.effects(model, X, ["calls", "joined", 2])
     calls.figure.canvas.draw()
     for panel in calls, joined:
@@ -121,11 +123,20 @@ def test_effects_are_mean_probabilities_on_each_columns_own_scale():
                 model.predict_proba(X.assign(**{name: cell}))[:, 1].mean()
             )
     assert "$blue^{$" in [label.get_text() for label in colour.get_xticklabels()]
-    assert kl.plot.effects(model, X)[0].get_xlabel() == "income"
+    first = max(model.importances, key=model.importances.get)
+    assert kl.plot.effects(model, X)[0].get_xlabel() == first
     with pytest.raises(ValueError, match="names 'size'"):
         kl.plot.effects(model, X, "size")
     with pytest.raises(ValueError, match="an Axes for each of the 2"):
         kl.plot.effects(model, X, [0, 1], ax=calls)
+
+
+def test_the_effect_of_a_column_that_is_not_used_is_the_mean_probability():
+    X, y, _ = customers(300)
+    model = kl.learn(X, y, kinds={"noise": "ignore"})
+    (panel,) = kl.plot.effects(model, X[:200], "noise")
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["any value"]
+    assert_allclose(panel.lines[0].get_ydata(), model.predict_proba(X[:200])[:, 1].mean())
 
 
 def test_effects_of_a_pipeline_with_three_classes(ax):

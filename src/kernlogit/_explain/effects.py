@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base import checks, parallel
 from .._base.types import Array
-from .._data.column_types import Category, Number, Ordinal, Text, Vector
+from .._data.column_types import Category, Ignored, Number, Ordinal, Text, Vector
 from .._data.column_types.numbers import LARGEST
 from .._data.rows import Rows, spread
 from .._data.table import TableRows
@@ -55,6 +55,8 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
         return model.proba(model.scores(rows.holding(sample))).mean(axis=0)
 
     with parallel.limit(None):
+        if isinstance(kind, Ignored):  # its cells are not even read
+            return Effect(True, np.array(["any value"]), mean_proba(np.nan)[None], None, known)
         return Effect(
             isinstance(kind, (Category, Ordinal)),
             kind.cells(grid, pool),

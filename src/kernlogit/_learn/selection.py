@@ -10,14 +10,15 @@ from .._base.types import TINY, Array
 from .._data.column_types import Category
 from .._data.rows import Rows, spread
 from .._data.table import TableRows
+from .._fit.predictor import Expansion
 from .._fit.shuffling import partners, shuffled_scores
 from .encoding import Encoding
 from .learned import Learned
 from .observations import Observations
-from .validation import Gain, Trial, Validation, in_nats
+from .validation import Fold, Gain, Trial, Validation, in_nats
 
 # A wider table is screened. The candidates are its best columns: so many, and multiples of that.
-_MOST_UNSCREENED, _FEWEST_SCREENED, _GROWTH = 200, 32, 4
+_MOST_UNSCREENED, _FEWEST_SCREENED, _GROWTH = 200, 8, 4
 _SCREENING_ENTRIES = 2**23
 # A column may go if it is expected to gain under so many nats on all the rows, or under this share
 # of the loss. If the held-out rows object, both are multiplied by these in turn.
@@ -28,6 +29,9 @@ _HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.3
 # gain this many times more, and stays only for a harm of so many standard deviations.
 _VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DOUBTS = 0.95, 0.99, 3, 2
 _SHUFFLED_ROWS = 1500
+# Up to so many rows, the held-out ones are too few to judge such levels. All the rows must then
+# show that those of one level err alike, by this many standard deviations.
+_ALL_ROWS_TESTED, _AGREEMENT = 3000, 3.0
 
 
 def screened(encoding: Encoding, seen: Observations, rows: Array) -> list[Encoding]:
@@ -70,6 +74,9 @@ def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_ro
     believed, shown = _column_gains(validation, small)
     weak = max(_WEAK_NATS / n_rows, _WEAK_SHARE * validation.log_loss(best))
     unproven = identifies & (shown < _PROOF * weak)
+    if identifies.any() and n_rows <= _ALL_ROWS_TESTED:
+        agreement = _level_agreement(validation.folds[0], small.functions[0], identifies)
+        unproven = np.where(np.isnan(agreement), unproven, agreement < _AGREEMENT)
     tried = [best.learned[0].columns]
     for share in _STRICTNESS:
         # The more different cells a column has, the more it seems to gain by fitting noise.
@@ -100,6 +107,31 @@ def _variety(rows: Rows) -> tuple[Array, Array]:
     is_code = np.array([isinstance(kind, Category) for kind in rows.table.columns])
     is_varied = variety > np.where(is_code, _VARIED_LEVELS, _VARIED_NUMBERS)
     return variety, is_varied & (cells % 1 == 0).all(axis=0)
+
+
+def _level_agreement(fold: Fold, function: Expansion, columns: Array) -> Array:
+    """For each of these columns that is a category, a z-score. Others get NaN.
+
+    It is the score test for a random effect of each level, on the residuals that the fit has when
+    the column is shuffled: Lin (1997), "Variance component testing in generalised linear models
+    with random effects".
+    """
+    parts, table = (fold.training, fold.held_out), function.centers.formula.table
+    assert table is not None
+    scores = [shuffled_scores(function, part.rows)[1:] for part in parts]
+    losses = [part.loss(fold.training.present) for part in parts]
+    cells, found = np.vstack([part.rows.dense() for part in parts]), np.full(len(columns), np.nan)
+    for column in np.flatnonzero(columns):
+        if isinstance(table.columns[column], Category):
+            pairs = zip(losses, scores, strict=True)
+            residuals = np.vstack([loss.at(each[column].copy()).residuals for loss, each in pairs])
+            residuals -= residuals.mean(axis=0)
+            levels = np.unique(cells[:, column], return_inverse=True)[1]
+            squares = np.square(residuals).sum(axis=1)
+            products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
+            variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
+            found[column] = (products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5)
+    return found
 
 
 def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:

@@ -1,3 +1,4 @@
 ctypedef float real
 
 include "tiles.pxi"
+include "pair_ascent.pxi"

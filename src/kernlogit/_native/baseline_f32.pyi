@@ -1,39 +1,30 @@
-# Every build of tiles.pxi has this interface.
-from typing import Self
-
-from numpy import dtype as Dtype
+# What the float32 builds add.
 from numpy import ndarray as Array
 from typing_extensions import disjoint_base
 
-DTYPE: Dtype
-METRICS: dict[str, int]
-PROFILES: dict[str, int]
-TILE_SIZE: int
-MAX_TERMS: int
-FEWEST_EXPANDED: int
+from .tiles import *
+from .tiles import Program
+
+def fill_shorts(
+    program: Program, row_norms: Array, column_norms: Array, out: Array, n_threads: int
+) -> None: ...
 
 @disjoint_base
-class Program:
-    def __new__(cls, steps: list[object], n_rows: int, n_columns: int) -> Self: ...
-
-def packed_rows(n_rows: int) -> int: ...
-def pack(rows: Array, out: Array) -> None: ...
-def squared_norms(rows: Array, out: Array) -> None: ...
-def fill(
-    program: Program, out: Array, mirror: Array | None, cheap: bool, n_threads: int
-) -> None: ...
-def pull_back(slopes: Program, weights: Array, out: Array, n_threads: int) -> None: ...
-def tile_entries(n_columns: int) -> int: ...
-def multiply(
-    program: Program,
-    stored: Array | None,
-    filled: bool,
-    symmetric: bool,
-    right: Array | None,
-    right_out: Array | None,
-    left: Array | None,
-    left_out: Array | None,
-    n_threads: int,
-) -> None: ...
-def solve_rows(rows: Array, lower: Array, upper: bool, n_threads: int) -> None: ...
-def cholesky(matrix: Array) -> bool: ...
+class PairAscent:
+    def __init__(
+        self,
+        blocks: list[Array],
+        row_starts: Array,
+        labels: Array,
+        slots: Array,
+        norms: Array,
+        masses: Array,
+        residuals: Array,
+        unapplied: Array,
+        totals: Array,
+        C: float,
+        constant: float,
+    ) -> None: ...
+    def sweep(self, shortened: bool) -> float: ...
+    def entries_read(self) -> float: ...
+    def write(self, masses_by_slot: Array, shifts: Array) -> None: ...

@@ -4,8 +4,8 @@ from typing import Self
 from numpy import ndarray as Array
 from typing_extensions import disjoint_base
 
-from .baseline_f32 import *
-from .baseline_f32 import Program
+from .tiles import *
+from .tiles import Program
 
 VECTOR_BYTES: int
 

@@ -7,7 +7,6 @@ cdef enum:
     # Vectors go across the lanes. Up to this many left over are multiplied one by one instead.
     MOST_APART = 3
     PREFETCH_BYTES = 4096
-    # Transposing a square costs as much as this many vectors.
 
 cdef struct Job:
     const Code* code

@@ -88,6 +88,33 @@ KL_INLINE kl_vec kl_load_floats(const float *p) {
 #endif
 }
 
+/* Between 16-bit whole numbers and float32. Storing rounds to the nearest. */
+KL_INLINE kl_vec kl_load_shorts(const short *p) {
+#if KL_BYTES == 64 && defined(KL_SINGLE)
+    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)p)));
+#elif KL_BYTES == 32 && defined(KL_SINGLE)
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)p)));
+#else
+    kl_real lanes[KL_LANES];
+    for (int i = 0; i < KL_LANES; i++) lanes[i] = p[i];
+    return kl_load(lanes);
+#endif
+}
+
+KL_INLINE void kl_store_shorts(short *p, kl_vec v) {
+#if KL_BYTES == 64 && defined(KL_SINGLE)
+    _mm256_storeu_si256((__m256i *)p, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(v)));
+#elif KL_BYTES == 32 && defined(KL_SINGLE)
+    __m256i whole = _mm256_cvtps_epi32(v);
+    __m128i low = _mm256_castsi256_si128(whole), high = _mm256_extracti128_si256(whole, 1);
+    _mm_storeu_si128((__m128i *)p, _mm_packs_epi32(low, high));
+#else
+    kl_real lanes[KL_LANES];
+    kl_store(lanes, v + 32768.5f); /* positive, so that truncation rounds one way */
+    for (int i = 0; i < KL_LANES; i++) p[i] = (short)((int)lanes[i] - 32768);
+#endif
+}
+
 /* a < b ? yes : no, lane by lane. */
 KL_INLINE kl_vec kl_if_less(kl_vec a, kl_vec b, kl_vec yes, kl_vec no) {
     kl_bits mask = KL_MASK(a < b);

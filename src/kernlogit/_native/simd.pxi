@@ -10,7 +10,9 @@ cdef extern from "simd.h" nogil:
 
     vec load "kl_load" (const real* source)
     vec load_floats "kl_load_floats" (const float* source)
+    vec load_shorts "kl_load_shorts" (const short* source)
     void store "kl_store" (real* target, vec value)
+    void store_shorts "kl_store_shorts" (short* target, vec value)
     void prefetch "kl_prefetch" (const void* address)
     vec splat "kl_splat" (real value)
     vec fma "kl_fma" (vec a, vec b, vec c)

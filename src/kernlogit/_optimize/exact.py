@@ -137,12 +137,12 @@ class ExactProblem(Problem[ExactIterate]):
         return gradient
 
     @cached_property
-    def _norms(self) -> Array:
+    def norms(self) -> Array:
         return np.sqrt(np.abs(self.gram.points.diagonal))
 
     def norm_bound(self, V: Array) -> float:
         """The most that |K V| can be for unit K(x, x): |K[i, j]| <= sqrt(K[i, i] K[j, j])."""
-        return float(np.linalg.norm(self._norms @ np.abs(V)))
+        return float(np.linalg.norm(self.norms @ np.abs(V)))
 
     def _require_positive(self, V: Array, square: float) -> None:
         if square < -ROUNDING_UNIT * self.norm_bound(V) ** 2:
@@ -158,7 +158,7 @@ class ExactProblem(Problem[ExactIterate]):
             residual_size, largest = np.abs(residuals).sum(), np.abs(iterate.scores).max()
             in_gradient += intercept_allowance(iterate.gradient[-1], residual_size, largest)
         # The scores' errors differ from row to row, so in J they add as squares.
-        score_errors = unit * self.norm_bound(coef) * self._norms[:, np.newaxis]
+        score_errors = unit * self.norm_bound(coef) * self.norms[:, np.newaxis]
         in_value = np.linalg.norm(score_errors * (np.abs(residuals) + np.abs(coef) / self.C))
         in_value += self.loss.weights @ np.square(score_errors[:, 0])
         return in_gradient, float(in_value) + 4 * unit * abs(iterate.value)

@@ -20,6 +20,7 @@ from .landmark import LandmarkProblem
 from .monitor import Callback, Monitor, Stop
 from .newton import Goal, Stage, newton_cg
 from .problem import Certificate, IterateT, Problem
+from .sampled import sampled_pairs
 from .scipy_methods import METHODS, scipy_method
 from .strategy import MOST_DUAL_ITERATIONS, Strategy
 
@@ -94,22 +95,15 @@ class Solver:
         method = self.method_for(problem.C)
         if problem.has_bounds and (method != "newton" or problem.n_scores > 1):
             raise ValueError("monotone columns need two classes, a finite C and the default solver")
-        x0 = problem.origin() if start is None else start
         max_iter = self.max_iter or (
             _NEWTON_ITERATIONS if method == "newton" else _SCIPY_ITERATIONS
         )
         with progress_bar(self.progress, f"fit, C={problem.C:g}", " iterations") as show:
             monitor = Monitor(max_iter, self.callback, show)
             if method == "newton":
-                if (
-                    start is None
-                    and (ahead := self._by_dual(problem, strategy, monitor)) is not None
-                ):
-                    x0, solved_C = ahead, problem.C
-                goal = Goal.CERTIFY if self.certifies else Goal.ESTIMATE
-                stages = strategy.stages(problem, x0, solved_C, self.tol, goal)
-                certificate, stop = _run_stages(stages, x0, monitor)
+                certificate, stop = self._by_stages(problem, strategy, start, solved_C, monitor)
             else:
+                x0 = problem.origin() if start is None else start
                 certificate, stop = scipy_method(problem, x0, method, monitor, self.tol)
         if not math.isfinite(certificate.iterate.value):
             raise OverflowError("the objective overflows: X is badly scaled; standardise it")
@@ -164,6 +158,32 @@ class Solver:
 
     def _was_cut_short(self, stop: Stop) -> bool:
         return stop is Stop.CALLBACK or (stop is Stop.MAX_ITER and self.max_iter is not None)
+
+    def _by_stages(
+        self,
+        problem: Problem[IterateT],
+        strategy: Strategy,
+        start: Array | None,
+        solved_C: float | None,
+        monitor: Monitor,
+    ) -> tuple[Certificate[IterateT], Stop]:
+        """Newton's stages, after any quicker way that the strategy has for many classes."""
+        x0 = problem.origin() if start is None else start
+        goal = Goal.CERTIFY if self.certifies else Goal.ESTIMATE
+        if start is None and (ahead := self._by_dual(problem, strategy, monitor)) is not None:
+            x0, solved_C = ahead, problem.C
+        elif stage := strategy.sampled_stage(problem, solved_C, self.tol, goal):
+            monitor.stages.append(stage.name)
+            options = {"stage": stage, "monitor": monitor}
+            found = minimize(problem.at, x0.ravel(), method=sampled_pairs, options=options)
+            best = found.x.reshape(problem.shape)
+            if found.certificate or monitor.stop:
+                certificate = found.certificate or problem.certify(best, stage.precision)
+                return certificate, monitor.stop or Stop.CONVERGED
+            strategy.failed_sampled_C = problem.C
+            if found.is_near:
+                x0, solved_C = best, problem.C
+        return _run_stages(strategy.stages(problem, x0, solved_C, self.tol, goal), x0, monitor)
 
     def _by_dual(
         self, problem: Problem[IterateT], strategy: Strategy, monitor: Monitor

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.types import TINY, Array
-from .._gram.operators import FULL, DenseGram, NystromGram, Precision
+from .._gram.operators import FULL, DenseGram, NystromGram, Precision, TiledGram
 from .bounded import BoundedPreconditioner
 from .dense import CholeskyPreconditioner
 from .exact import ExactIterate, ExactProblem
@@ -17,6 +17,7 @@ from .newton import Goal, Stage
 from .nystrom import NystromPreconditioner
 from .preconditioner import Preconditioner
 from .problem import IterateT, Problem
+from .sampled import SampledStage
 from .shard import OneShard
 from .step import EXACT_VECTORS
 from .subsampled import SparsePartPreconditioner, SubsampledPreconditioner
@@ -31,6 +32,11 @@ _MANY_CLASSES, _FEW_ROWS = 30, 45
 # C times the trace at the first stage of the continuation, and the rise from stage to stage.
 _FIRST_STAGE, _RISE, _MAX_STAGES = 2000, 6, 12
 _SMALL_STORE_BYTES = 2**28
+
+# Samples of pairs pay from this mean of C w K(x, x): below it, Newton needs few passes too.
+_LEAST_SAMPLED_LOAD = 5.0
+# They may do the work of so many passes, and this much more for each pair: about half of Newton's.
+_SAMPLED_PASSES, _WORK_PER_PAIR = 16, 1e5
 
 # The dual form of a landmark fit pays from this many unknowns, up to this many rows per landmark.
 _FEWEST_UNKNOWNS, _MOST_ROWS_PER_LANDMARK = 4000, 16
@@ -48,6 +54,7 @@ class Strategy:
     def __init__(self, memory: float, seed: int) -> None:
         self._memory, self._seed = memory, seed
         self._nystrom: NystromPreconditioner | None = None
+        self.failed_sampled_C = math.inf  # the least C at which samples of pairs have given up
         self._subsampled: SubsampledPreconditioner | None = None
 
     def stages(
@@ -73,6 +80,27 @@ class Strategy:
             *(stage("few landmarks", problem, each, Goal.DESCEND) for each in precisions[:-1]),
             stage("final", problem, precisions[-1], goal),
         ]
+
+    def sampled_stage(
+        self, problem: Problem[IterateT], solved_C: float | None, tol: float, goal: Goal
+    ) -> SampledStage | None:
+        """For an exact fit of many classes, if samples of its pairs may be quicker than Newton."""
+        if not (isinstance(problem, ExactProblem) and isinstance(problem.gram, TiledGram)):
+            return None
+        (precision,) = problem.precisions(problem.origin())
+        n, n_scores = problem.size, problem.n_scores
+        if (
+            n_scores == 1
+            or problem.C >= self.failed_sampled_C
+            or _shares_one_factor(problem)
+            or precision == FULL  # costly kernel values, or too large a C for 16 bits
+            or problem.C * problem.trace < _LEAST_SAMPLED_LOAD * n
+        ):
+            return None
+        one_pass = n**2 / 2 * (problem.gram.points.cost + 2 * n_scores)
+        work = _SAMPLED_PASSES * one_pass + _WORK_PER_PAIR * n * n_scores
+        is_near = solved_C == problem.C
+        return SampledStage(problem, precision, goal, tol, self._memory, work, self._seed, is_near)
 
     def dual_start(self, problem: Problem[IterateT]) -> tuple[ExactProblem, Strategy] | None:
         """For a landmark fit of many classes: the exact fit of the Nystrom kernel, if quicker.
@@ -111,14 +139,18 @@ class Strategy:
         return self._subsampled  # type: ignore[return-value]
 
     def _for_exact(self, problem: ExactProblem) -> Preconditioner[ExactIterate]:
-        many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _FEW_ROWS)
-        form = _is_small(problem), many_and_small or problem.has_independent_columns
+        form = _is_small(problem), _shares_one_factor(problem)
         if self._nystrom is None or (self._nystrom.complete, self._nystrom.uncoupled) != form:
             self._nystrom = NystromPreconditioner(self._memory, self._seed, *form)
         well_conditioned = problem.C * problem.trace < _MOST_DENSE_CONDITION
         if isinstance(problem.gram, DenseGram) and problem.n_scores == 1 and well_conditioned:
             return CholeskyPreconditioner(problem.gram.matrix, self._nystrom)
         return self._nystrom
+
+
+def _shares_one_factor(problem: ExactProblem) -> bool:
+    many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _FEW_ROWS)
+    return many_and_small or problem.has_independent_columns
 
 
 def _has_small_store(problem: Problem[IterateT]) -> bool:
