@@ -65,7 +65,7 @@ def loss_and_grad(
     penalty = 0.0 if C is math.inf else 1 / checks.penalty_C(C)
     gradient = np.empty(n)
     threads = parallel.count_outside(n * n, n_threads)
-    value = f64.loss_and_grad(K, coef, y, weights, penalty, gradient, threads)
+    value = f64.loss_and_grad(K, coef, y, weights, penalty, 0.0, np.empty(n), gradient, threads)
     if not math.isfinite(value):
         # Bad values always show in the result, so only now is it worth looking for them.
         checks.probabilities(y, "y")
@@ -128,7 +128,8 @@ class Objective:
     def value_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
         """J at x and its gradient: pass this to ``minimize`` with ``jac=True``."""
         with parallel.limit(self._n_threads):
-            return self._flat.value_and_grad(self._vector(x, "x"))
+            x = self._vector(x, "x")
+            return self._flat.value(x), self._flat.gradient(x)
 
     def hessp(self, x: ArrayLike, v: ArrayLike) -> Array:
         """The Hessian at x times v."""

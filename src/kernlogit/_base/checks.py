@@ -7,7 +7,7 @@ import numbers
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -69,9 +69,17 @@ def seed(random_state: Seed) -> int:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
     try:
-        return int(np.random.default_rng(random_state).integers(2**63))
+        # Starting a generator takes a thirtieth of a small fit.
+        return (_seed_of_integer if type(random_state) is int else _seed_of)(random_state)
     except (TypeError, ValueError) as error:
         raise type(error)(f"random_state is not a valid seed: {error}") from None
+
+
+def _seed_of(source: Seed) -> int:
+    return int(np.random.default_rng(source).integers(2**63))
+
+
+_seed_of_integer = lru_cache(_seed_of)
 
 
 def column_label(column: int, names: Sequence[str] | None) -> str:

@@ -139,6 +139,8 @@ def read_one_row(X: object, name: str) -> Frame | None:
 
 def column_names(X: object) -> tuple[object, ...] | None:
     """The names of a data frame's columns, or of the fields of a list of named rows."""
+    if type(X) is np.ndarray:  # first, since one row's prediction feels every microsecond
+        return None
     if isinstance(X, (list, tuple)):
         if not X or isinstance(X[0], Mapping) or (names := _field_names(X[0])) is None:
             return None

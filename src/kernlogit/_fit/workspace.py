@@ -22,6 +22,7 @@ from .._kernels.base import Kernel
 from .._optimize.exact import ExactIterate, ExactProblem
 from .._optimize.landmark import LandmarkIterate, LandmarkProblem
 from .._optimize.problem import IterateT, Problem
+from .._optimize.scipy_methods import GRADIENT_ONLY
 from .._optimize.shard import OneShard, Shards
 from .._optimize.step import EXACT_VECTORS
 from .._optimize.strategy import Strategy
@@ -125,7 +126,8 @@ class ExactWorkspace(Workspace[ExactIterate]):
         for_preconditioner, for_store = _divide(options.local_memory, per_row * len(data))
         self.centers = self._centers_at(data.rows) if self.design else points
         self.strategy = Strategy(for_preconditioner, options.seed)
-        self._gram, self._data = gram_operator(points, for_store), data
+        whole = options.solver.name in GRADIENT_ONLY and len(data.classes) == 2
+        self._gram, self._data = gram_operator(points, for_store, whole=whole), data
 
     @property
     def passes(self) -> int:

@@ -110,17 +110,17 @@ class Gram(ABC):
 
 
 class DenseGram(Gram):
-    """A small K, written out."""
+    """K written out."""
 
     def __init__(self, points: Points) -> None:
         super().__init__(points)
         self.matrix = blocks.values(points)
 
     def _times(self, V: Array, precision: Precision, stored: Precision) -> Array:
-        return self.matrix @ V
+        return self.matrix.dot(V)
 
     def quadratic(self, V: Array, precision: Precision) -> float:
-        return abs(float(np.vdot(V, self.matrix @ V)))
+        return abs(float(np.vdot(V, self.matrix.dot(V))))
 
 
 class TiledGram(Gram):
@@ -206,13 +206,16 @@ class NystromGram(Gram):
         return float(np.square(self.coordinates(V, precision, precision)).sum())
 
 
-def gram_operator(points: Points, memory: float) -> Gram:
-    """The quickest operator for K(points, points) that stores at most `memory` bytes."""
+def gram_operator(points: Points, memory: float, *, whole: bool = False) -> Gram:
+    """The quickest operator for K(points, points) that stores at most `memory` bytes.
+
+    It is written out `whole` for a solver that takes J and its derivatives in one reading.
+    """
     n_bytes = DOUBLE.itemsize * len(points) ** 2
     if factored := _factored(points, memory):
         return factored
-    if len(points) <= _MOST_DENSE_ROWS and n_bytes <= memory:
-        return DenseGram(_looked_up(points) if _is_costly(points) else points)
+    if (whole or len(points) <= _MOST_DENSE_ROWS) and n_bytes <= memory:
+        return DenseGram(_looked_up(points) if _is_costly(points) and not whole else points)
     if points.summands and (factored := _factored(points.summands[0], memory)):
         return SumGram(points, [factored, gram_operator(points.summands[1], memory)])
     if _is_costly(points) and 2 * n_bytes <= memory:

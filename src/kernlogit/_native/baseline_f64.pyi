@@ -24,6 +24,8 @@ def loss_and_grad(
     targets: Array,
     weights: Array | None,
     penalty: float,
+    intercept: float,
+    slopes: Array,
     gradient: Array,
     n_threads: int,
 ) -> float: ...

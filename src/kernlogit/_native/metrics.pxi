@@ -1,6 +1,6 @@
 # Metrics: the sum over features that a kernel starts from, on one register tile.
 #
-# A register tile is ROWS rows of X against one packed panel of Y; its `height` may also be 1.
+# A register tile is ROWS rows of X against one packed panel of Y, or one row against ROWS panels.
 # Every entry depends on its own pair of rows alone, so values are symmetric and the same in
 # any batch.
 
@@ -58,6 +58,13 @@ cdef struct Operands:
     const Py_ssize_t* bits
     const unsigned char* y_bytes
 
+# Where a register tile starts.
+cdef struct Place:
+    Py_ssize_t row
+    Py_ssize_t column
+    bint along  # whether it goes along one row. Only dense features can.
+    Py_ssize_t last_panel  # the column where that starts: panels past the end repeat it
+
 # Tags that make Cython write one copy of the feature loop for each kind of summand.
 cdef struct Product:
     char tag
@@ -107,61 +114,67 @@ cdef inline Py_ssize_t clamped_row(const Operands* data, Py_ssize_t row) noexcep
     return min(row, data.n_rows - 1)
 
 
-cdef inline void sum_rows(
-    Summand* kind, const Operands* data, Py_ssize_t row, Py_ssize_t column, int height, vec* out
+cdef inline Py_ssize_t row_at(const Operands* data, Place place, Py_ssize_t i) noexcept nogil:
+    return clamped_row(data, place.row if place.along else place.row + i)
+
+
+cdef inline Py_ssize_t column_at(Place place, Py_ssize_t i) noexcept nogil:
+    return min(place.column + i * PANEL, place.last_panel) if place.along else place.column
+
+
+cdef inline void add_feature(
+    Summand* kind, vec* totals, const real** x, const real** y, Py_ssize_t feature, vec scale,
+    bint along,
 ) noexcept nogil:
-    cdef vec totals[ROWS][VECS]
-    cdef vec y[VECS]
-    cdef const real* x[ROWS]
-    cdef const real* panel = data.y + column * data.n_features
-    cdef vec scale = splat(1)
-    cdef Py_ssize_t i, j, feature
-    for i in range(height):
-        x[i] = data.x + clamped_row(data, row + i) * data.x_stride
+    cdef Py_ssize_t i, j
+    for i in range(ROWS):
         for j in range(VECS):
-            totals[i][j] = splat(0)
+            totals[i * VECS + j] = add_summand(
+                kind, totals[i * VECS + j], splat(x[0 if along else i][feature]),
+                load(y[i if along else 0] + feature * PANEL + j * LANES), scale,
+            )
+
+
+cdef inline void sum_rows(
+    Summand* kind, const Operands* data, Place place, bint along, vec* out
+) noexcept nogil:
+    """`along` repeats the place's own, as a constant for the compiler."""
+    cdef vec totals[REGISTER_TILE]
+    cdef const real* x[ROWS]
+    cdef const real* y[ROWS]
+    cdef vec scale = splat(1)
+    cdef Py_ssize_t i, feature
+    for i in range(ROWS):
+        x[i] = data.x + row_at(data, place, i) * data.x_stride
+        y[i] = data.y + column_at(place, i) * data.n_features
+    for i in range(REGISTER_TILE):
+        totals[i] = splat(0)
     for feature in range(data.n_features - data.n_codes):
         if Summand is not Product and Summand is not Square and Summand is not Least:
             scale = splat(data.scales[feature])
-        for j in range(VECS):
-            y[j] = load(panel + feature * PANEL + j * LANES)
-        for i in range(height):
-            for j in range(VECS):
-                totals[i][j] = add_summand(kind, totals[i][j], splat(x[i][feature]), y[j], scale)
+        add_feature(kind, totals, x, y, feature, scale, along)
     if Summand is Absolute or Summand is ScaledSquare:
         for feature in range(data.n_features - data.n_codes, data.n_features):
-            scale = splat(data.scales[feature])
-            for j in range(VECS):
-                y[j] = load(panel + feature * PANEL + j * LANES)
-            for i in range(height):
-                for j in range(VECS):
-                    totals[i][j] = add_summand(
-                        <Unequal*>NULL, totals[i][j], splat(x[i][feature]), y[j], scale
-                    )
-    for i in range(height):
-        for j in range(VECS):
-            out[i * VECS + j] = totals[i][j]
+            add_feature(<Unequal*>NULL, totals, x, y, feature, splat(data.scales[feature]), along)
+    for i in range(REGISTER_TILE):
+        out[i] = totals[i]
 
 
 cdef inline void sum_features(
-    Summand* kind, const Operands* data, Py_ssize_t row, Py_ssize_t column, int height, vec* out
+    Summand* kind, const Operands* data, Place place, vec* out
 ) noexcept nogil:
-    if height == 1:
-        sum_rows(kind, data, row, column, 1, out)
+    if place.along:
+        sum_rows(kind, data, place, True, out)
     else:
-        sum_rows(kind, data, row, column, ROWS, out)
+        sum_rows(kind, data, place, False, out)
 
 
-cdef inline vec norm_sum(
-    const Operands* data, Py_ssize_t row, Py_ssize_t column, Py_ssize_t entry
-) noexcept nogil:
-    cdef vec x_norm = splat(data.x_norms[clamped_row(data, row + entry // VECS)])
-    return x_norm + load(data.y_norms + column + entry % VECS * LANES)
+cdef inline vec norm_sum(const Operands* data, Place place, Py_ssize_t entry) noexcept nogil:
+    cdef vec x_norm = splat(data.x_norms[row_at(data, place, entry // VECS)])
+    return x_norm + load(data.y_norms + column_at(place, entry // VECS) + entry % VECS * LANES)
 
 
-cdef inline void expanded_squares(
-    const Operands* data, Py_ssize_t row, Py_ssize_t column, int height, vec* out
-) noexcept nogil:
+cdef inline void expanded_squares(const Operands* data, Place place, vec* out) noexcept nogil:
     """Squared distances from dot products; direct differences where those would cancel."""
     cdef vec floors[REGISTER_TILE]
     cdef vec direct[REGISTER_TILE]
@@ -171,18 +184,18 @@ cdef inline void expanded_squares(
     cdef Operands scaled = data[0]
     if data.scales != NULL:
         scaled.x, scaled.y = data.x_scaled, data.y_scaled
-    sum_features(<Product*>NULL, &scaled, row, column, height, out)
-    for entry in range(height * VECS):
-        norms = norm_sum(data, row, column, entry)
+    sum_features(<Product*>NULL, &scaled, place, out)
+    for entry in range(REGISTER_TILE):
+        norms = norm_sum(data, place, entry)
         out[entry] = fma(out[entry], splat(-2), norms)
         floors[entry] = norms * splat(by_precision(1.0 / 8, 1.0 / 32))
         cancelled = if_less(floors[entry], out[entry], cancelled, splat(1))
     if lane_sum(cancelled) > 0:
         if data.scales != NULL:
-            sum_features(<ScaledSquare*>NULL, data, row, column, height, direct)
+            sum_features(<ScaledSquare*>NULL, data, place, direct)
         else:
-            sum_features(<Square*>NULL, data, row, column, height, direct)
-        for entry in range(height * VECS):
+            sum_features(<Square*>NULL, data, place, direct)
+        for entry in range(REGISTER_TILE):
             out[entry] = if_less(floors[entry], out[entry], out[entry], direct[entry])
 
 
@@ -204,20 +217,20 @@ cdef inline void count_shared_bits(
 
 
 cdef void ratios(
-    Metric metric, const Operands* data, Py_ssize_t row, Py_ssize_t column, int height, vec* out
+    Metric metric, const Operands* data, Place place, vec* out
 ) noexcept nogil:
     """What two rows share, over what either has."""
     cdef vec either
     cdef Py_ssize_t entry, i
     if metric == BITS:
-        for i in range(height):
-            count_shared_bits(data, clamped_row(data, row + i), column, <real*>(out + i * VECS))
+        for i in range(ROWS):
+            count_shared_bits(data, row_at(data, place, i), place.column, <real*>(out + i * VECS))
     elif metric == MIN_MAX:
-        sum_features(<Least*>NULL, data, row, column, height, out)
+        sum_features(<Least*>NULL, data, place, out)
     else:
-        sum_features(<Product*>NULL, data, row, column, height, out)
-    for entry in range(height * VECS):
-        either = norm_sum(data, row, column, entry) - out[entry]
+        sum_features(<Product*>NULL, data, place, out)
+    for entry in range(REGISTER_TILE):
+        either = norm_sum(data, place, entry) - out[entry]
         out[entry] = if_less(splat(0), either, out[entry] / either, splat(1))
 
 
@@ -238,24 +251,24 @@ cdef void copy_given(
 
 
 cdef inline void measure(
-    Metric metric, const Operands* data, Py_ssize_t row, Py_ssize_t column, int height, vec* out
+    Metric metric, const Operands* data, Place place, vec* out
 ) noexcept nogil:
     if metric == DOT:
-        sum_features(<Product*>NULL, data, row, column, height, out)
+        sum_features(<Product*>NULL, data, place, out)
     elif metric == MANHATTAN:
-        sum_features(<Absolute*>NULL, data, row, column, height, out)
+        sum_features(<Absolute*>NULL, data, place, out)
     elif metric == CHI_SQUARED:
-        sum_features(<ChiSquare*>NULL, data, row, column, height, out)
+        sum_features(<ChiSquare*>NULL, data, place, out)
     elif metric == TANIMOTO or metric == BITS or metric == MIN_MAX:
-        ratios(metric, data, row, column, height, out)
+        ratios(metric, data, place, out)
     elif metric == GIVEN:
-        copy_given(data, row, column, out)
+        copy_given(data, place.row, place.column, out)
     elif data.scales != NULL and data.x_scaled == NULL:
-        sum_features(<ScaledSquare*>NULL, data, row, column, height, out)
+        sum_features(<ScaledSquare*>NULL, data, place, out)
     elif data.n_features < EXPANSION_FEATURES:
-        sum_features(<Square*>NULL, data, row, column, height, out)
+        sum_features(<Square*>NULL, data, place, out)
     else:
-        expanded_squares(data, row, column, height, out)
+        expanded_squares(data, place, out)
 
 
 def packed_rows(Py_ssize_t n_rows):

@@ -107,7 +107,8 @@ cdef void run_strip(
     """
     cdef vec upper_levels[(STACK_DEPTH - 1) * STRIP]
     cdef Py_ssize_t count = n_rows * VECS
-    cdef Py_ssize_t index, i, panel, depth = 0
+    cdef Py_ssize_t index, i, depth = 0
+    cdef Place place = Place(row, column, along, (code.n_columns - 1) // PANEL * PANEL)
     cdef const Step* step
     cdef vec* top
     cdef vec* popped
@@ -118,16 +119,10 @@ cdef void run_strip(
         top = out if depth == 1 else upper_levels + (depth - 2) * STRIP
         popped = upper_levels + (depth - 1) * STRIP
         if step.operation == TERM:
-            if along:
-                for i in range(n_rows):
-                    panel = min(column + i * PANEL, (code.n_columns - 1) // PANEL * PANEL)
-                    measure(step.metric, &step.data, row, panel, 1, top + i * VECS)
-            else:
-                for i in range(n_rows // ROWS):
-                    measure(
-                        step.metric, &step.data, row + i * ROWS, column, ROWS,
-                        top + i * REGISTER_TILE,
-                    )
+            for i in range(n_rows // ROWS):
+                place.row = row if along else row + i * ROWS
+                place.column = column + i * ROWS * PANEL if along else column
+                measure(step.metric, &step.data, place, top + i * REGISTER_TILE)
             apply_profile(&step.shape, top, count)
         else:
             apply_operation(step, top, popped, count)

@@ -91,10 +91,11 @@ cdef inline Py_ssize_t chunk_rows(Py_ssize_t n_rows) noexcept nogil:
 
 cdef double logistic_chunk(
     const entry* gram, Py_ssize_t n, Py_ssize_t first, Py_ssize_t stop, const double* coef,
-    const double* targets, const double* weights, double penalty, double* gradient,
+    const double* targets, const double* weights, double penalty, double intercept,
+    double* all_slopes, double* gradient,
 ) noexcept nogil:
     cdef double scores[MAX_BATCH]
-    cdef double slopes[MAX_BATCH]
+    cdef double* slopes
     cdef double curvatures[MAX_BATCH]
     cdef double ones[MAX_BATCH]
     cdef double total = 0
@@ -107,13 +108,15 @@ cdef double logistic_chunk(
         i = group * SWEEP_ROWS
         sweep_rows(DOTS, gram, n, n, last, row + i, coef, scores + i, row, NULL, NULL)
     while row < stop:
-        count = min(batch, stop - row)
+        count, slopes = min(batch, stop - row), all_slopes + row
+        for i in range(count):
+            total += 0.5 * penalty * coef[row + i] * scores[i]
+            scores[i] += intercept
         total += logistic_rows(
             scores, targets + row, weights + row if weights != NULL else <const double*>ones,
             count, slopes, curvatures,
         )
         for i in range(count):
-            total += 0.5 * penalty * coef[row + i] * scores[i]
             slopes[i] += penalty * coef[row + i]
         for group in range(ceil_div(count, SWEEP_ROWS)):
             i = group * SWEEP_ROWS
@@ -149,9 +152,13 @@ cdef double* allocate_zeros(Py_ssize_t size, void** to_free) except NULL:
 
 def loss_and_grad(
     const entry[:, ::1] gram, const double[::1] coef, const double[::1] targets,
-    const double[::1] weights, double penalty, double[::1] gradient, int n_threads,
+    const double[::1] weights, double penalty, double intercept, double[::1] slopes,
+    double[::1] gradient, int n_threads,
 ):
-    """The two-class objective and its gradient, reading K once. NaN marks a bad y or weight."""
+    """The two-class objective and its gradient, which is K times `slopes`, reading K once.
+
+    NaN marks a bad y or weight.
+    """
     cdef Py_ssize_t n = gram.shape[0]
     cdef Py_ssize_t step = chunk_rows(n)
     cdef Py_ssize_t n_chunks = ceil_div(n, step)
@@ -168,7 +175,7 @@ def loss_and_grad(
     for chunk in prange(n_chunks, nogil=True, schedule="dynamic", num_threads=n_threads):
         totals[chunk] = logistic_chunk(
             &gram[0, 0], n, chunk * step, min(n, (chunk + 1) * step), &coef[0], &targets[0],
-            row_weights, penalty, parts + chunk * stride,
+            row_weights, penalty, intercept, &slopes[0], parts + chunk * stride,
         )
     add_chunks(parts, n_chunks, stride, gradient)
     free(memory)

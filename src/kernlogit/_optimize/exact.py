@@ -12,10 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
+from .._base import parallel
 from .._base.losses import InterceptTerms, Loss, LossValue
 from .._base.types import DOUBLE, EPSILON, SINGLE, SINGLE_ROUNDING, Array
 from .._gram import definite
-from .._gram.operators import FULL, Gram, Precision
+from .._gram.operators import FULL, DenseGram, Gram, Precision
+from .._native import f64
 from .intercepts import intercept_allowance, solve_intercept
 from .problem import ROUNDING_UNIT, Certificate, Iterate, Problem
 
@@ -90,6 +92,19 @@ class ExactProblem(Problem[ExactIterate]):
         coef, intercept = self.split(gradient)
         return self.join(self.gram.product(coef, FULL, FULL), intercept)
 
+    def with_derivatives(self, x: Array) -> tuple[float, Array, Array]:
+        if not isinstance(self.gram, DenseGram) or self.n_scores > 1:
+            return super().with_derivatives(x)
+        n, penalty, (gradient, plain) = self.size, 1 / self.C, np.empty((2, *self.shape))
+        coef, intercept = x[:n, 0], x[n, 0] if self.fit_intercept else 0.0
+        given = self.gram.matrix, coef, self.loss.targets[:, 0], self.loss.weights, penalty
+        threads = parallel.count(n * n)
+        value = f64.loss_and_grad(*given, intercept, gradient[:n, 0], plain[:n, 0], threads)
+        self.gram.passes += 1
+        if self.fit_intercept:
+            gradient[n] = plain[n] = (gradient[:n, 0] - penalty * coef).sum()
+        return value, gradient, plain
+
     def certify(self, x: Array, precision: Precision) -> Certificate[ExactIterate]:
         iterate = self.settled(x, self.gram.scores(x[: self.size], FULL, precision), precision)
         if self.C == math.inf:
@@ -133,8 +148,12 @@ class ExactProblem(Problem[ExactIterate]):
         by_coef = np.multiply(coef, 1 / self.C, gradient[: self.size])
         by_coef += residuals
         if self.fit_intercept:
-            gradient[-1] = np.einsum("ij->j", residuals)
+            gradient[-1] = self._ones.dot(residuals)
         return gradient
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones(self.size)
 
     @cached_property
     def norms(self) -> Array:
@@ -142,7 +161,7 @@ class ExactProblem(Problem[ExactIterate]):
 
     def norm_bound(self, V: Array) -> float:
         """The most that |K V| can be for unit K(x, x): |K[i, j]| <= sqrt(K[i, i] K[j, j])."""
-        return float(np.linalg.norm(self.norms @ np.abs(V)))
+        return math.hypot(*self.norms.dot(np.abs(V)).tolist())
 
     def _require_positive(self, V: Array, square: float) -> None:
         if square < -ROUNDING_UNIT * self.norm_bound(V) ** 2:

@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from .._base.types import DOUBLE, EPSILON, Array
-from .._gram.operators import SINGLE_RANGE, Precision
+from .._gram.operators import FULL, SINGLE_RANGE, Precision
 
 # The error allowed for in one computed value, relative to the sizes that went into it.
 ROUNDING_UNIT = 4 * EPSILON
@@ -117,6 +117,11 @@ class Problem(ABC, Generic[IterateT]):
     @abstractmethod
     def certify(self, x: Array, precision: Precision) -> Certificate[IterateT]:
         """Solve the intercepts again, evaluate J in full, and bound J - J*."""
+
+    def with_derivatives(self, x: Array) -> tuple[float, Array, Array]:
+        """J in full, its `gradient`, and that as plain derivatives."""
+        iterate = self.at(x, FULL)
+        return iterate.value, iterate.gradient, self.euclidean(iterate.gradient)
 
     @property
     def has_bounds(self) -> bool:

@@ -30,6 +30,7 @@ METHODS: dict[str, dict[str, float]] = {
     "trust-constr": {"gtol": 0, "xtol": 1e-14},
 }
 _USE_HESSIAN = {"Newton-CG", "trust-ncg", "trust-krylov", "trust-constr"}
+GRADIENT_ONLY = METHODS.keys() - _USE_HESSIAN
 _DENSE_COPIES = {"BFGS": 6, "SLSQP": 10}
 
 
@@ -38,24 +39,28 @@ class FlatObjective(Generic[IterateT]):
 
     def __init__(self, problem: Problem[IterateT]) -> None:
         self.problem = problem
-        self._last: tuple[IterateT, Array] | None = None
+        self._last: tuple[bytes, tuple[float, Array, Array]] | None = None
+        self._curved: IterateT | None = None  # SciPy asks for Hessians at earlier points too
 
-    def evaluate(self, x: Array) -> tuple[IterateT, Array]:
-        """The iterate and its gradient. SciPy asks for Hessian products at earlier points too."""
-        x, last = x.reshape(self.problem.shape), self._last
-        if last is None or last[0].x.tobytes() != x.tobytes():
-            iterate = self.problem.at(x.copy(), FULL)
-            last = self._last = iterate, self.problem.euclidean(iterate.gradient)
-        return last
+    def evaluate(self, x: Array) -> tuple[float, Array, Array]:
+        """As `Problem.with_derivatives`."""
+        key, last = x.tobytes(), self._last
+        if last is None or last[0] != key:
+            last = self._last = key, self.problem.with_derivatives(x.reshape(self.problem.shape))
+        return last[1]
 
-    def value_and_grad(self, x: Array) -> tuple[float, Array]:
-        iterate, gradient = self.evaluate(x)
-        return iterate.value, gradient.flatten()  # a copy: SciPy keeps the gradients it is given
+    def value(self, x: Array) -> float:
+        return self.evaluate(x)[0]
+
+    def gradient(self, x: Array) -> Array:
+        return self.evaluate(x)[2].flatten()  # a copy: SciPy keeps the gradients it is given
 
     def hessp(self, x: Array, v: Array) -> Array:
-        direction = np.asarray(v, float).reshape(self.problem.shape)
-        _, change = self.problem.hessian_times(self.evaluate(x)[0], direction)
-        return self.problem.euclidean(change).ravel()
+        problem, at = self.problem, self._curved
+        if at is None or at.x.tobytes() != x.tobytes():
+            at = self._curved = problem.at(x.reshape(problem.shape).copy(), FULL)
+        _, change = problem.hessian_times(at, np.asarray(v, float).reshape(problem.shape))
+        return problem.euclidean(change).ravel()
 
 
 class _Finished(Exception):
@@ -71,7 +76,7 @@ def scipy_method(
         'use solver="newton" or "L-BFGS-B"',
     )
     objective = FlatObjective(problem)
-    flat_enough = tol * np.abs(objective.value_and_grad(problem.origin().ravel())[1]).max()
+    flat_enough = tol * np.abs(objective.gradient(problem.origin().ravel())).max()
     latest, aim = x0, tol
     accepted: Certificate[IterateT] | None = None
 
@@ -82,19 +87,19 @@ def scipy_method(
 
     def after_iteration(x: Array, *state: object) -> None:
         nonlocal latest, aim, accepted
-        iterate, gradient = objective.evaluate(x)
-        latest = iterate.x
+        value, gradient, plain = objective.evaluate(x)
+        latest = x.reshape(problem.shape).copy()
         if problem.C < math.inf:
-            square = np.vdot(iterate.gradient[: problem.size], gradient[: problem.size])
+            square = np.vdot(gradient[: problem.size], plain[: problem.size])
             estimate = problem.C / 2 * abs(float(square))
-            promising = estimate <= aim * iterate.value
+            promising = estimate <= aim * value
         else:
-            estimate, promising = math.inf, bool(np.abs(gradient).max() <= flat_enough)
-        stop = monitor.record(iterate.value, estimate)
+            estimate, promising = math.inf, bool(np.abs(plain).max() <= flat_enough)
+        stop = monitor.record(value, estimate)
         if promising:
             candidate = problem.certify(latest, FULL)
             accepted = candidate if is_converged(candidate) else None
-            aim = estimate / iterate.value / 2 if iterate.value else 0
+            aim = estimate / value / 2 if value else 0
         if stop or accepted:
             raise _Finished
 
@@ -102,9 +107,9 @@ def scipy_method(
     with np.errstate(all="ignore"), suppress(_Finished):
         if flat_enough > 0:
             minimize(
-                objective.value_and_grad,
+                objective.value,
                 x0.ravel(),
-                jac=True,
+                jac=objective.gradient,
                 hessp=objective.hessp if method in _USE_HESSIAN else None,
                 method=method,
                 callback=after_iteration,
