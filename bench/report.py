@@ -173,6 +173,20 @@ def compression(results):
     return markdown("Set|Centers|Divergence|With as many drawn landmarks|Time|In exact fits", table)
 
 
+def learned_compression(results):
+    table = [
+        [
+            run["set"],
+            "{:,} to {:,}".format(*run["sizes"]),
+            f"{run['rise']:+.1%}",
+            duration(run),
+            f"{run['seconds'] / run['learn_seconds']:.1f}",
+        ]
+        for run in results.runs["compress_learned"]
+    ]
+    return markdown("Table|Centers|Test log-loss|Time|In calls of `learn`", table)
+
+
 def on_tables(results, row):
     """For each contender, its run on each table."""
     found = defaultdict(dict)
@@ -320,6 +334,7 @@ TABLES = [
     kernels,
     serving,
     compression,
+    learned_compression,
     molecules,
     scale,
     dask,

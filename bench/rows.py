@@ -16,6 +16,8 @@ FITS = {
     "magic_weak_penalty": "magic, C=1000",
     "small": "magic, 150 rows",
     "pendigits": "pendigits, 7,494 rows, 10 classes, C=100",
+    "pendigits_noisy": "pendigits, a fifth of its labels shuffled",
+    "pendigits_strong_penalty": "pendigits, C=0.01",
     "letter": "letter, 16,000 rows, 26 classes, C=100",
     "adult": "adult, 10,000 rows, d=108, C=10",
     "ijcnn1": "ijcnn1, 12,000 rows, 10% in one class, C=100",
@@ -34,11 +36,13 @@ BACKEND = {
     "loss_8000": "`loss_and_grad`: 8,000 rows",
     "loss_150": "`loss_and_grad`: 150 rows",
     "rings": "Gram and 20 BFGS steps: the rings, 150 rows",
+    "rings_certified": "The rings by a certified `fit`, against the same NumPy",
     "descent": "Gram and 100 L-BFGS-B steps: phoneme, 4,000 rows",
 }
 
 SERVING = {
     "one_row_10": "8,000 centers, d=10",
+    "one_row_57": "3,600 centers, d=57",
     "one_row_784": "4,000 centers, d=784",
     "one_row_table": "`learn` on adult, compressed; a list of cells",
     "one_row_frame": "the same; a pandas frame",

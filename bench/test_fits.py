@@ -22,12 +22,14 @@ EXACT = {
     "magic_slow_peers": ("magic", 8000, 10, ["GaussianProcessClassifier", "torchkm"]),
     "magic_weak_penalty": ("magic", 8000, 1000, SVCS),
     "pendigits": ("pendigits", None, 100, SVCS),
+    "pendigits_noisy": ("pendigits", None, 100, [SVC]),
+    "pendigits_strong_penalty": ("pendigits", None, 0.01, [SVC]),
     "letter": ("letter", None, 100, SVCS),
     "small": ("magic", 150, 10, [SVC]),
     "adult": ("adult", 10_000, 10, SVCS),
     "ijcnn1": ("ijcnn1", 12_000, 100, SVCS),
 }
-SLOW = {"magic_slow_peers", "letter", "adult"}
+SLOW = {"magic_slow_peers", "letter", "adult", "pendigits_noisy", "pendigits_strong_penalty"}
 CURVE = {
     OURS: [250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000],
     SVC: [250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000],
@@ -50,6 +52,10 @@ def note_quality(notes, model, data):
 def test_exact(race, notes, sized, row, contender):
     name, n_rows, C, _ = EXACT[row]
     data = task(name, sized, n_rows)
+    if row == "pendigits_noisy":
+        y = data.y.copy()
+        y[::5] = np.random.default_rng(0).permutation(y[::5])
+        data = data._replace(y=y)
     once = row in SLOW and contender != OURS
     model = race(row, contender, FITS[contender](data, C), once=once)
     note_quality(notes, model, data)

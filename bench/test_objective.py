@@ -44,22 +44,34 @@ def descend(loss_and_grad, K, y, C, method, n_steps):
     ).x
 
 
-@pytest.mark.parametrize("contender", [OURS, "NumPy", OWN_LOOP])
-def test_rings(race, contender):
+@pytest.mark.parametrize(
+    ("row", "contender"),
+    [
+        *(("rings", who) for who in (OURS, "NumPy", OWN_LOOP, OWN_LOOP_HELD)),
+        *(("rings_certified", who) for who in (OURS, "NumPy")),
+    ],
+)
+def test_rings(race, row, contender):
     X, labels = rings()
     y = (labels == "outer").astype(float)
+    options = TEXTBOOK if row == "rings" else {}
     ways = {
-        OURS: lambda: kl.fit(X, y, kernel=kl.Polynomial(2), **TEXTBOOK).coef,
+        OURS: lambda: kl.fit(X, y, kernel=kl.Polynomial(2), **options),
         "NumPy": lambda: descend(
             reference.loss_and_grad, reference.fast_polynomial(X), y, np.inf, "BFGS", 20
         ),
-        OWN_LOOP: lambda: descend(
-            kl.loss_and_grad, kl.gram(kl.Polynomial(2), X), y, np.inf, "BFGS", 20
-        ),
     }
-    with warnings.catch_warnings(action="ignore", category=kl.SeparationWarning):
-        coef = race("rings", contender, ways[contender])
-    assert ((reference.fast_polynomial(X) @ coef > 0) == y).all()
+
+    def own_loop():
+        return descend(kl.loss_and_grad, kl.gram(kl.Polynomial(2), X), y, np.inf, "BFGS", 20)
+
+    with (
+        warnings.catch_warnings(action="ignore", category=kl.SeparationWarning),
+        threadpool_limits(1 if contender == OWN_LOOP_HELD else None, "blas"),
+    ):
+        found = race(row, contender, ways.get(contender, own_loop))
+    coef, intercept = (found.coef, found.intercept) if contender == OURS else (found, 0)
+    assert ((reference.fast_polynomial(X) @ coef + intercept > 0) == y).all()
 
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy", OWN_LOOP, OWN_LOOP_HELD])

@@ -8,12 +8,13 @@ from scipy.special import expit, rel_entr
 
 import kernlogit as kl
 
-from .data import generated, task
+from .data import generated, table, task
 from .peers import OURS, ours
+from .rows import TABLES
 
 
 @pytest.mark.parametrize("contender", [OURS, "NumPy by hand"])
-@pytest.mark.parametrize(("n_centers", "n_features"), [(8000, 10), (4000, 784)])
+@pytest.mark.parametrize(("n_centers", "n_features"), [(8000, 10), (3600, 57), (4000, 784)])
 def test_one_row(race, sized, n_centers, n_features, contender):
     data = generated(sized(n_centers), n_features)
     model, row, gamma = ours(data, 10)(), data.X_test[:1], data.gamma
@@ -51,3 +52,18 @@ def test_compress(race, notes, sized, tiny, name, n_rows, C, n_centers):
         notes[key] = rel_entr(proba, model.predict_proba(data.X_test)).sum(
             axis=1
         ).mean() / data.log_loss(proba)
+
+
+@pytest.mark.parametrize("name", ["spambase", *TABLES["mid_tables"]])
+def test_compress_learned(race, notes, tiny, name):
+    if tiny and name != "spambase":
+        pytest.skip("the tiny tables are all the same")
+    data, start = table(name, tiny), time.perf_counter()
+    full = kl.learn(data.X, data.y)
+    notes.update(set=name, learn_seconds=time.perf_counter() - start)
+    small = race(
+        "compress_learned", OURS, lambda: full.compress(data.X, data.y, max_loss=0.02), once=True
+    )
+    assert small.converged
+    before, after = (data.log_loss(model.predict_proba(data.X_test)) for model in (full, small))
+    notes.update(rise=after / before - 1, sizes=[len(full.coef), len(small.coef)])
