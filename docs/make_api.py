@@ -17,13 +17,13 @@ INTRODUCTION = """\
 The examples assume `import numpy as np` and `import kernlogit as kl`. Names that start with an
 underscore are private. A program written against the names here keeps working in later releases.
 `kl.__version__` is the version."""
-# The layers whose names each part of the page holds. Those of any other layer go under "More".
+# The modules and packages whose names each part of the page holds.
 PARTS = {
-    "Fitting": ["_learning", "_fitting", "_tuning", "dask"],
-    "Models": ["_models"],
+    "Fitting": ["_api.learn", "_api.fit", "_api.tune", "dask"],
+    "Models": ["_api.model", "_api.explanation", "_api.posterior"],
     "Kernels": ["_kernels"],
-    "The backend": ["_api.backend", "_operators", "_api.objective", "_api.info"],
-    "Estimators": ["_estimators"],
+    "The backend": ["_api.backend", "_gram.definite", "_api.objective", "_api.info"],
+    "Estimators": ["_api.estimators"],
     "Plots": ["plot"],
     "Warnings": ["_base.warnings"],
 }
@@ -160,17 +160,19 @@ def describe_members(name, thing, owners):
 
 def parts():
     """The names in each part of the page, in the order of the source."""
-    layers = [layer for own in PARTS.values() for layer in own]
-    titles = {layer: title for title, own in PARTS.items() for layer in own}
+    titles = {f"kernlogit.{home}": title for title, homes in PARTS.items() for home in homes}
+
+    def home(name):
+        (found,) = (each for each in titles if PUBLIC[name].__module__.startswith(each))
+        return found
 
     def place(name):
-        module = PUBLIC[name].__module__
-        rank = layers.index(layer) if (layer := module.split(".")[1]) in layers else len(layers)
-        return rank, module, inspect.getsourcelines(PUBLIC[name])[1]
+        line = inspect.getsourcelines(PUBLIC[name])[1]
+        return list(titles).index(home(name)), PUBLIC[name].__module__, line
 
     found = {}
     for name in sorted(PUBLIC, key=place):
-        found.setdefault(titles.get(PUBLIC[name].__module__.split(".")[1], "More"), []).append(name)
+        found.setdefault(titles[home(name)], []).append(name)
     return found
 
 

@@ -193,12 +193,13 @@ def test_pickled_posteriors_give_the_variances_that_they_gave(file, count):
             assert_allclose(variances, case["variances"], rtol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["table", "sequences", "labels"])
-def test_a_version_2_file_of_each_kind_still_opens(kind):
-    kept = json.loads((SAVED / "v2_predictions.json").read_bytes())[kind]
+@pytest.mark.parametrize("name", ["v2_table", "v2_sequences", "v2_labels", "v3_mixed", "v3_forest"])
+def test_a_file_of_each_version_and_kind_still_opens(name):
+    version, kind = name.split("_")
+    kept = json.loads((SAVED / f"{version}_predictions.json").read_bytes())[kind]
     for model in (
-        kl.load(SAVED / f"v2_{kind}.npz"),
-        pickle.loads((SAVED / f"v2_{kind}.pickle").read_bytes()),
+        kl.load(SAVED / f"{name}.npz"),
+        pickle.loads((SAVED / f"{name}.pickle").read_bytes()),
     ):
         assert_allclose(model.predict_proba(kept["rows"]), kept["proba"], rtol=1e-9)
         assert model.classes.tolist() == kept["classes"]

@@ -92,8 +92,8 @@ def fit(
     ):
         name = list(table.kinds)[linear.blocks[0].columns[0]]
         raise ValueError(
-            f"a Dask fit cannot take column {name!r}, which holds text or many levels; use kl.fit, "
-            f'or learn the kernel with kinds={{{name!r}: "ignore"}}'
+            f"a Dask fit cannot take column {name!r}, which is monotone or holds text or many "
+            f'levels; use kl.fit, or learn the kernel with kinds={{{name!r}: "ignore"}}'
         )
     n_threads = checks.whole(n_threads, "n_threads")
     data = Chunks.of(X, y, sample_weight, classes, table_of(kernel), n_threads)

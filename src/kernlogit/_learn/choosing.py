@@ -128,6 +128,8 @@ class Chooser:
             learned = [ascent.run(0, 0, self.show) for ascent in ascents]
             note = f"{len(learned[0].columns)} columns"
             nats = validation.trial(learned, LEVELS[1].n_landmarks, 1.0, note).nats
+            # An unlearned kernel flatters the fewest columns, so they must win clearly.
+            nats *= 1 if best else _HOPELESS
             if nats > _HOPELESS * least and not validation.is_near_chance(least):
                 break
             # If no column tells anything alone, those that tell together may be any.
