@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := setup.py $(wildcard $(addprefix src/kernlogit/_native/*.,pyx pxi h))
 # The tests that reach every native loop. They are repeated on each instruction set.
-NATIVE_TESTS := $(addprefix tests/test_,$(addsuffix .py,kernels kernel_values native_paths sequences fingerprints learned_gradients backend objective certificate))
+NATIVE_TESTS := $(addprefix tests/test_,$(addsuffix .py,kernels kernel_values native_paths sequences fingerprints learned_gradients backend objective certificate sampled_pairs))
 PLATFORM_TESTS := tests/test_platform.py $(addprefix tests/test_,$(addsuffix .py,native_paths fingerprints storage))
 # These settings pin OpenBLAS to an older kernel, which would slow the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
