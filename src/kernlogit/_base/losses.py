@@ -90,6 +90,11 @@ class Loss:
     targets: Array
     weights: Array
 
+    @classmethod
+    def against(cls, scores: Array, weights: Array) -> Loss:
+        """With the probabilities of these scores as its targets."""
+        return cls(np.ascontiguousarray(probabilities(scores)[:, -scores.shape[1] :]), weights)
+
     def __getitem__(self, rows: slice | Array) -> Loss:
         return Loss(self.targets[rows], self.weights[rows])
 

@@ -55,11 +55,10 @@ def compress(
             )
         elif size < len(function.coef):
             found = whole.polished(whole.grown(whole.constant(), size), _RUNS)
-        small = (
-            full if found is None else whole.fitted(found, found.centers.rows, whole.data, options)
-        )
-        small = full if found is None else with_importances(small, whole.data)
-        held_out = divergence is not None
+        small, held_out = full, divergence is not None
+        if found is not None:
+            small = whole.fitted(found, found.centers.rows, whole.data, options)
+            small = with_importances(small, whole.data)
         if divergence is None:
             divergence = 0.0 if found is None else whole.divergence(small.predictor.solved)
     if divergence > allowed and (size is None or allowed != DEFAULT_MAX_LOSS):

@@ -47,8 +47,7 @@ class Distillation:
 
     def divergences(self, small: Expansion) -> Array:
         """Each row's weighted KL divergence from the full model."""
-        own = np.ascontiguousarray(probabilities(self.scores)[:, -self.scores.shape[1] :])
-        against = Loss(own, self.data.weights).by_row
+        against = Loss.against(self.scores, self.data.weights).by_row
         return against(small.scores(self.data.rows)) - against(self.scores)
 
     def divergence(self, small: Expansion) -> float:
@@ -85,10 +84,8 @@ class Distillation:
         return moved(current, data, self.C, self.full.fit_intercept, runs, self.rng, self.show)
 
     def fitted(self, start: Expansion, centers: Rows, data: Dataset, options: Options) -> Fit:
-        kernel = self.full.predictor.kernel
-        return train(data, kernel, centers, [self.C], options, start if len(start.coef) else None)[
-            0
-        ]
+        kernel, warm = self.full.predictor.kernel, start if len(start.coef) else None
+        return train(data, kernel, centers, [self.C], options, warm)[0]
 
     def _sample(self, size: int) -> Dataset:
         """Of many rows, some of those in doubt. Their labels would be too noisy to move by, so

@@ -70,13 +70,15 @@ def _associations(encoding: Encoding, seen: Observations, rows: Array) -> Array:
 
 def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_rows: int) -> Trial:
     """`small` is a fit with the same kernels, and perhaps with fewer centers."""
-    variety, identifies = _variety(validation.folds[0].training.rows.spread(_SHUFFLED_ROWS))
+    variety, identifies, is_category = _variety(
+        validation.folds[0].training.rows.spread(_SHUFFLED_ROWS)
+    )
     believed, shown = _column_gains(validation, small)
     weak = max(_WEAK_NATS / n_rows, _WEAK_SHARE * validation.log_loss(best))
     unproven = identifies & (shown < _PROOF * weak)
-    if identifies.any() and n_rows <= _ALL_ROWS_TESTED:
-        agreement = _level_agreement(validation.folds[0], small.functions[0], identifies)
-        unproven = np.where(np.isnan(agreement), unproven, agreement < _AGREEMENT)
+    if len(tested := np.flatnonzero(identifies & is_category)) and n_rows <= _ALL_ROWS_TESTED:
+        agreement = _level_agreement(validation.folds[0], small.functions[0], tested)
+        unproven[tested] = agreement < _AGREEMENT
     tried = [best.learned[0].columns]
     for share in _STRICTNESS:
         # The more different cells a column has, the more it seems to gain by fitting noise.
@@ -99,39 +101,38 @@ def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_ro
     return best
 
 
-def _variety(rows: Rows) -> tuple[Array, Array]:
-    """For each column, the chance that two cells differ; and whether it may identify people."""
+def _variety(rows: Rows) -> tuple[Array, Array, Array]:
+    """For each column: the chance that two cells differ, whether it may identify people, and
+    whether it is a category."""
     assert isinstance(rows, TableRows)
     cells = np.nan_to_num(rows.dense(), nan=-1)
     variety = np.mean(cells != cells[partners(len(cells))], axis=0)
     is_code = np.array([isinstance(kind, Category) for kind in rows.table.columns])
     is_varied = variety > np.where(is_code, _VARIED_LEVELS, _VARIED_NUMBERS)
-    return variety, is_varied & (cells % 1 == 0).all(axis=0)
+    return variety, is_varied & (cells % 1 == 0).all(axis=0), is_code
 
 
 def _level_agreement(fold: Fold, function: Expansion, columns: Array) -> Array:
-    """For each of these columns that is a category, a z-score. Others get NaN.
+    """A z-score for each of these columns, which are categories.
 
     It is the score test for a random effect of each level, on the residuals that the fit has when
     the column is shuffled: Lin (1997), "Variance component testing in generalised linear models
     with random effects".
     """
-    parts, table = (fold.training, fold.held_out), function.centers.formula.table
-    assert table is not None
+    parts = fold.training, fold.held_out
     scores = [shuffled_scores(function, part.rows)[1:] for part in parts]
     losses = [part.loss(fold.training.present) for part in parts]
-    cells, found = np.vstack([part.rows.dense() for part in parts]), np.full(len(columns), np.nan)
-    for column in np.flatnonzero(columns):
-        if isinstance(table.columns[column], Category):
-            pairs = zip(losses, scores, strict=True)
-            residuals = np.vstack([loss.at(each[column].copy()).residuals for loss, each in pairs])
-            residuals -= residuals.mean(axis=0)
-            levels = np.unique(cells[:, column], return_inverse=True)[1]
-            squares = np.square(residuals).sum(axis=1)
-            products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
-            variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
-            found[column] = (products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5)
-    return found
+    cells, found = np.vstack([part.rows.dense() for part in parts]), []
+    for column in columns:
+        pairs = zip(losses, scores, strict=True)
+        residuals = np.vstack([loss.at(each[column].copy()).residuals for loss, each in pairs])
+        residuals -= residuals.mean(axis=0)
+        levels = np.unique(cells[:, column], return_inverse=True)[1]
+        squares = np.square(residuals).sum(axis=1)
+        products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
+        variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
+        found.append((products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5))
+    return np.array(found)
 
 
 def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:

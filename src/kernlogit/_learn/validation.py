@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.losses import Loss, probabilities
+from .._base.losses import Loss
 from .._base.types import SINGLE, TINY, Array
 from .._data import splits
 from .._data.dataset import Dataset
@@ -76,7 +76,7 @@ class Gain(NamedTuple):
     @classmethod
     def between(cls, old: Array, new: Array, loss: Loss) -> Gain:
         """From two sets of scores."""
-        against = Loss(np.ascontiguousarray(probabilities(new)[:, -new.shape[1] :]), loss.weights)
+        against = Loss.against(new, loss.weights)
         observed, divergence = (each.at(old).total - each.at(new).total for each in (loss, against))
         return cls(observed, max(0.0, divergence))
 

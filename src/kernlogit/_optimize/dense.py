@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
 
 from .._base import algebra
 from .._base.types import Array
@@ -19,7 +18,7 @@ class CholeskyPreconditioner(Preconditioner[ExactIterate]):
     """A factor of the (n, n) matrix C K + 1 / W. If rounding defeats it, `fallback` serves."""
 
     def __init__(self, K: Array, fallback: Preconditioner[ExactIterate]) -> None:
-        self._K, self._fallback, self._ones = K, fallback, np.ones(len(K))
+        self._K, self._fallback = K, fallback
         self._lower: Array | None = None
 
     def update(self, iterate: ExactIterate) -> None:
@@ -35,12 +34,12 @@ class CholeskyPreconditioner(Preconditioner[ExactIterate]):
             return self._fallback(gradient)
         K, C = self._K, self._problem.C
         g, direction = gradient[: len(K), 0], np.empty_like(gradient)
-        half = dtrsv(lower.T, C * K.dot(g), trans=True)
+        half = algebra.solve(lower, C * K.dot(g))
         if self._problem.fit_intercept:
-            ones = dtrsv(lower.T, self._ones, trans=True)
+            ones = algebra.solve(lower, np.ones(len(K)))
             direction[-1] = shift = (gradient[-1, 0] - half.dot(ones)) / ones.dot(ones)
             half += shift * ones
-        direction[: len(K), 0] = C * (g - dtrsv(lower.T, half))
+        direction[: len(K), 0] = C * (g - algebra.solve(lower, half, transposed=True))
         return direction
 
     def step(

@@ -87,15 +87,16 @@ class Strategy:
         """For an exact fit of many classes, if samples of its pairs may be quicker than Newton."""
         if not (isinstance(problem, ExactProblem) and isinstance(problem.gram, TiledGram)):
             return None
-        (precision,) = problem.precisions(problem.origin())
         n, n_scores = problem.size, problem.n_scores
         if (
             n_scores == 1
             or problem.C >= self.failed_sampled_C
             or _shares_one_factor(problem)
-            or precision == FULL  # costly kernel values, or too large a C for 16 bits
             or problem.C * problem.trace < _LEAST_SAMPLED_LOAD * n
         ):
+            return None
+        (precision,) = problem.precisions(problem.origin())
+        if precision == FULL:  # costly kernel values, or too large a C for 16 bits
             return None
         one_pass = n**2 / 2 * (problem.gram.points.cost + 2 * n_scores)
         work = _SAMPLED_PASSES * one_pass + _WORK_PER_PAIR * n * n_scores
