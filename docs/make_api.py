@@ -24,7 +24,7 @@ PARTS = {
     "Kernels": ["_kernels"],
     "The backend": ["_api.backend", "_gram.definite", "_api.objective", "_api.info"],
     "Estimators": ["_api.estimators"],
-    "Plots": ["plot"],
+    "Plots": ["plot._fits", "plot._columns"],
     "Warnings": ["_base.warnings"],
 }
 # The sections that list entries, and the heading of their first column.
