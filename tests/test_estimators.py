@@ -109,3 +109,13 @@ def test_tags_follow_the_settings():
     assert not get_tags(kl.KernelLogisticRegression()).input_tags.positive_only
     assert not get_tags(kl.KernelLogisticRegression(multilabel=True)).target_tags.single_output
     assert get_tags(kl.LearnedKernelClassifier()).input_tags.string
+
+
+def test_a_subclass_may_fix_parameters():
+    class Balanced(kl.KernelLogisticRegression):
+        def __init__(self):
+            super().__init__(class_weight="balanced", fit_intercept=False)
+
+    X, y = np.arange(20.0)[:, np.newaxis], np.arange(20) > 16
+    expected = kl.fit(X, y, class_weight="balanced", fit_intercept=False)
+    np.testing.assert_array_equal(Balanced().fit(X, y).model_.coef, expected.coef)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ..._data import labels as labelling
 from ..._data.frames import column_names, has_names
 from ..._data.objects import ObjectSchema
 from ..._fit.options import Options
-from ..._fit.predictor import Fit
-from ..._optimize.solve import Solver
 from ..._storage import fields
 from ..model import Model
 
@@ -69,12 +67,11 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
         """Whether X is a list of sequences, or of other things that are not numbers."""
         return False
 
-    def _options(self, solver: Solver, init: Fit | None = None) -> Options:
-        """From the parameters that `Options` has fields for."""
-        given = self.get_params(deep=False)
-        shared = {name: given[name] for name in given.keys() & Options.__dataclass_fields__.keys()}
-        shared.update(solver=solver, init=init, warning=ConvergenceWarning)
-        return Options(**shared)
+    def _options(self, **given: Any) -> Options:
+        """From the estimator's fields that `Options` has too, unless they are `given`."""
+        shared = self.__dataclass_fields__.keys() & Options.__dataclass_fields__.keys()
+        own = {name: getattr(self, name) for name in shared}
+        return Options(**own | given, warning=ConvergenceWarning)
 
     def _converted(self, X: Data) -> Data:
         """scikit-learn's conversions and messages, which its tools rely on, come before ours.

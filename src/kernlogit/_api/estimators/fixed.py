@@ -74,7 +74,7 @@ class KernelLogisticRegression(KernelClassifier):
         """Fit to the rows X, with the labels y."""
         warm = checks.flag(self.warm_start, "warm_start") and hasattr(self, "model_")
         solver = Solver(self.solver, self.tol, self.max_iter, self.progress)
-        options = self._options(solver, self.model_._fit if warm else None)
+        options = self._options(solver=solver, init=self.model_._fit if warm else None)
         data = pipeline.read(
             self._converted(X), self._labels(y), sample_weight, self.kernel, options
         )

@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 
 from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from ..._data.splits import Validation
-from ..._fit.options import Options
 from ..._kernels.base import Kernel
 from ..._learn.learning import Settings, learn
 from ..fit import ClassWeight
 from ..model import model_of
-from .base import Classifier, ConvergenceWarning, check_is_fitted
+from .base import Classifier, check_is_fitted
 
 
 @dataclass(repr=False, eq=False)
@@ -75,13 +74,7 @@ class LearnedKernelClassifier(Classifier):
         settings = Settings(
             self.kinds, self.categorical, self.monotone, self.cv, self.n_landmarks, self.progress
         )
-        options = Options(
-            class_weight=self.class_weight,
-            max_memory=self.max_memory,
-            n_threads=self.n_threads,
-            random_state=self.random_state,
-            warning=ConvergenceWarning,
-        )
+        options = self._options(n_landmarks=None)  # `settings` has it, since it may be "auto"
         model = model_of(learn(*data, groups, settings, options))
         self.kernel_ = model.kernel
         return self._adopt(model, X)

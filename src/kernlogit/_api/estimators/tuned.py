@@ -80,7 +80,7 @@ class KernelLogisticRegressionCV(KernelClassifier):
     ) -> Self:
         """Tune and fit. `groups` is as in `tune`."""
         data = self._converted(X), self._labels(y), sample_weight
-        options = self._options(Solver(tol=self.tol))
+        options = self._options(solver=Solver(tol=self.tol))
         fit, trials, proba = tune(*data, self.kernel, self.cv, groups, options, self.progress)
         self.trials_, self.held_out_proba_, model = trials, proba, model_of(fit)
         self.C_, self.kernel_ = model.C, model.kernel
