@@ -45,7 +45,7 @@ def train(
     for C in sorted(Cs, key=np.max):
         if (key := np.asarray(C).tobytes()) in fits:
             continue
-        passes = workspace.passes
+        passes = workspace.operator.passes
         problems = list(map(workspace.problem, np.atleast_1d(C).tolist(), losses))
         if not fits:
             starts, solved_C = _warm_starts(workspace, problems, data, options.init, start)
@@ -54,7 +54,7 @@ def train(
             if options.warning:
                 warn_if_short(solution, options.solver.tol, options.warning, opening)
         fits[key] = _fit(workspace, data, kernel, solutions, exact=landmarks is None)
-        fits[key].result.passes = workspace.passes - passes
+        fits[key].result.passes = workspace.operator.passes - passes
         starts, solved_C = [each.certificate.iterate.x for each in solutions], float(np.max(C))
     return [fits[np.asarray(C).tobytes()] for C in Cs]
 

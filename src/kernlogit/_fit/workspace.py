@@ -16,7 +16,7 @@ from .._data.table import TableRows
 from .._gram import blocks
 from .._gram.basis import Basis
 from .._gram.linear import DesignMatrix
-from .._gram.operators import Strips, gram_operator
+from .._gram.operators import Gram, Strips, gram_operator
 from .._gram.points import Points
 from .._kernels.base import Kernel
 from .._optimize.exact import ExactIterate, ExactProblem
@@ -80,6 +80,7 @@ class Workspace(ABC, Generic[IterateT]):
     """A kernel matrix as an operator, and the strategy that solves problems on it."""
 
     centers: Points  # under the kernel without its sparse linear part
+    operator: Gram | Shards  # K(X, X) or K(X, centers). It counts its `passes`.
     strategy: Strategy
     design: DesignMatrix | None = None  # that part's features
 
@@ -100,11 +101,6 @@ class Workspace(ABC, Generic[IterateT]):
         assert isinstance(self._rows, TableRows)
         return Linear.of(linear, self.design.ids, coef, self._rows)
 
-    @property
-    @abstractmethod
-    def passes(self) -> int:
-        """Passes over K so far."""
-
     @abstractmethod
     def problem(self, C: float, loss: Loss | None = None) -> Problem[IterateT]:
         """The problem at this C: of the data's own loss, or of another on the same rows."""
@@ -119,6 +115,10 @@ class Workspace(ABC, Generic[IterateT]):
 
 
 class ExactWorkspace(Workspace[ExactIterate]):
+    """The unknowns are the coefficients c, one row for each training row."""
+
+    operator: Gram
+
     def __init__(self, data: Dataset, kernel: Kernel, options: Options) -> None:
         super().__init__(data, kernel, options)
         points = Points(self._formula, data.rows)
@@ -127,14 +127,10 @@ class ExactWorkspace(Workspace[ExactIterate]):
         self.centers = self._centers_at(data.rows) if self.design else points
         self.strategy = Strategy(for_preconditioner, options.seed)
         whole = options.solver.name in GRADIENT_ONLY and len(data.classes) == 2
-        self._gram, self._data = gram_operator(points, for_store, whole=whole), data
-
-    @property
-    def passes(self) -> int:
-        return self._gram.passes
+        self.operator, self._data = gram_operator(points, for_store, whole=whole), data
 
     def problem(self, C: float, loss: Loss | None = None) -> ExactProblem:
-        return ExactProblem.of(self._gram, loss or self._data.loss(), C, self._fit_intercept)
+        return ExactProblem.of(self.operator, loss or self._data.loss(), C, self._fit_intercept)
 
     def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
         linear = self._linear(self.design.transposed_times(unknowns)) if self.design else None
@@ -155,6 +151,10 @@ class ExactWorkspace(Workspace[ExactIterate]):
 
 
 class LandmarkWorkspace(Workspace[LandmarkIterate]):
+    """The unknowns are coordinates in the landmarks' `Basis`, then any sparse coefficients."""
+
+    operator: Shards
+
     def __init__(
         self, data: TrainingData, kernel: Kernel, landmarks: Rows, options: Options
     ) -> None:
@@ -171,20 +171,14 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
         self.centers, self.strategy = points[basis.kept], Strategy(for_preconditioner, options.seed)
         if isinstance(data, Dataset):
             loss = next(data.each()).loss() if isinstance(data, MultilabelDataset) else data.loss()
-            self._shards: Shards = OneShard(
-                Strips(data.rows, basis.points, for_store), loss, self.design
-            )
+            self.operator = OneShard(Strips(data.rows, basis.points, for_store), loss, self.design)
         else:
             assert isinstance(data, RemoteData)
             cluster = min(options.max_memory, _MOST_CLUSTER_BYTES)
-            self._shards = data.shards(basis.points, _divide(cluster, reserved)[1])
-
-    @property
-    def passes(self) -> int:
-        return self._shards.passes
+            self.operator = data.shards(basis.points, _divide(cluster, reserved)[1])
 
     def problem(self, C: float, loss: Loss | None = None) -> LandmarkProblem:
-        shards = self._shards
+        shards = self.operator
         if loss is not None:
             assert isinstance(shards, OneShard)
             shards = OneShard(shards.strips, loss, self.design)

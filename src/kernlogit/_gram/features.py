@@ -46,9 +46,6 @@ class Features(ABC):
         self.rows = rows
         self.dtype = dtype
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.rows, self.dtype)  # for Dask: the forms are quick to make again
-
     @property
     @abstractmethod
     def norms(self) -> Array:

@@ -58,9 +58,6 @@ class LetterRows(Rows):
         super().__init__(spans)
         self.letters, self.base = letters, base
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.spans, self.letters, self.base)
-
     @property
     def spans(self) -> Array:
         return np.ascontiguousarray(self.values)

@@ -57,16 +57,16 @@ class Points:
         return self._parts[size]
 
     def astype(self, dtype: Dtype) -> Points:
-        if dtype == self.dtype:
-            return self
-        other = Points(self.formula, self.rows, dtype)
+        return self if dtype == self.dtype else self._sharing_maps(self.formula, dtype)
+
+    def _sharing_maps(self, formula: Formula, dtype: Dtype) -> Points:
+        other = Points(formula, self.rows, dtype)
         other._mapped = self._mapped
         return other
 
     def under(self, formula: Formula) -> Points:
         """The same rows under a part of the formula."""
-        other = Points(formula, self.rows, self.dtype)
-        other._mapped = self._mapped
+        other = self._sharing_maps(formula, self.dtype)
         vars(other)["features"] = [self.features[self._place_of[id(t)]] for t in formula.terms]
         return other
 
@@ -79,8 +79,7 @@ class Points:
         """The same rows under `Formula.summands`, if the first has sparse features."""
         if self._is_plain or not (formulas := self.formula.summands):
             return None
-        first, second = (Points(formula, self.rows, self.dtype) for formula in formulas)
-        first._mapped = second._mapped = self._mapped
+        first, second = (self._sharing_maps(formula, self.dtype) for formula in formulas)
         return first, second
 
     @cached_property

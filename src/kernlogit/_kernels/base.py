@@ -20,7 +20,7 @@ from .._data.rows import Rows
 from .._data.table import TableSchema
 from .._gram import blocks
 from .._gram.formula import Formula, Join
-from .._gram.maps import Columns, Function, Map
+from .._gram.maps import Columns, Function
 from .._gram.points import Points
 
 MAX_TERMS = _native.f64.MAX_TERMS
@@ -375,12 +375,10 @@ class Mapped(_Node):
     def _with(self, changes: dict[str, object]) -> Kernel:
         return Mapped(self.kernel._with(changes), self.features)
 
-    def _map(self) -> Map:
-        features = self.features
-        return Columns(features) if isinstance(features, tuple) else Function(features)
-
     def _formula(self) -> Formula:
-        return self.kernel._formula().after(self._map())
+        features = self.features
+        first = Columns(features) if isinstance(features, tuple) else Function(features)
+        return self.kernel._formula().after(first)
 
     def _widened(self, factor: float) -> Kernel:
         return Mapped(self.kernel._widened(factor), self.features)

@@ -77,9 +77,8 @@ def _looked_up(
     cells: Tensor, key_type: str, codes: Mapping[str, int] | Mapping[int, int]
 ) -> Tensor:
     settings = {f"keys_{key_type}": list(codes), "values_int64s": list(codes.values())}
-    return cells.apply("LabelEncoder", name="", default_int64=UNSEEN, **settings).apply(
-        "Cast", to=DOUBLE
-    )
+    found = cells.apply("LabelEncoder", default_int64=UNSEEN, **settings)
+    return found.apply("Cast", to=DOUBLE)
 
 
 def _codes_of_texts(kind: Category, new_levels: Sequence[str]) -> dict[str, int]:

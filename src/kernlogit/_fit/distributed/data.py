@@ -55,7 +55,8 @@ class Chunks(RemoteData):
             {name: pieces.get(name, ()) for name in given if _has_rows(given[name])}
         )
         (pieces,) = dask.persist(pieces, optimize_graph=False)
-        lengths = dict(zip(pieces, dask.compute(*map(_lengths, pieces.values())), strict=True))
+        length = dask.delayed(lambda piece: piece.shape[0])
+        (lengths,) = dask.compute({name: list(map(length, own)) for name, own in pieces.items()})
         if not (sizes := tuple(filter(None, lengths["X"]))):
             raise ValueError("X is empty")
 
@@ -162,10 +163,6 @@ def _require_one_shuffle(pieces: Mapping[str, Sequence[Delayed]]) -> None:
                 "may be in different orders; take both as columns of one frame, or call persist() "
                 "on the frame first"
             )
-
-
-def _lengths(pieces: Sequence[Delayed]) -> list[Delayed]:
-    return [dask.delayed(lambda piece: piece.shape[0])(piece) for piece in pieces]
 
 
 def _cut(

@@ -13,7 +13,6 @@ from ..._gram.operators import Strips
 from ..._gram.points import Points
 from ..._optimize.shard import Answer, Shard, Shards, add
 from .graphs import Delayed, combined, dask, futures_of, whole
-from .placement import balance
 
 
 class DaskShards(Shards):
@@ -49,6 +48,32 @@ def _homes(chunks: Sequence[Delayed], sizes: Sequence[int]) -> list[str]:
         return [""] * len(chunks)
     holders = futures[0].client.who_has(futures)
     return balance(sizes, [holders.get(chunk.key, ()) for chunk in chunks], threads)
+
+
+def balance(
+    sizes: Sequence[int], holders: Sequence[Sequence[str]], threads: dict[str, int]
+) -> list[str]:
+    """A worker for each chunk: one that holds it already, unless that one has its share.
+
+    Each pass waits for the busiest worker.
+    """
+    share = sum(sizes) / sum(threads.values())
+    loads, homes = dict.fromkeys(threads, 0), [""] * len(sizes)
+    largest_first = sorted(range(len(sizes)), key=lambda chunk: -sizes[chunk])
+    for chunk in largest_first:
+        for worker in holders[chunk]:
+            if worker in loads and loads[worker] + sizes[chunk] <= share * threads[worker]:
+                homes[chunk] = worker
+                loads[worker] += sizes[chunk]
+                break
+    for chunk in largest_first:
+        if not homes[chunk]:
+            _, _, homes[chunk] = min(
+                ((load + sizes[chunk]) / threads[worker], worker not in holders[chunk], worker)
+                for worker, load in loads.items()
+            )
+            loads[homes[chunk]] += sizes[chunk]
+    return homes
 
 
 def _make_shard(data: Dataset, index: int, shared: tuple[Points, Array, float]) -> Shard:
