@@ -46,21 +46,11 @@ class Kernel(PickledByPublicName):
     __array_ufunc__ = None  # so that NumPy's scalars defer to __rmul__
 
     def __call__(self, X: Data, Y: Data | None = None) -> Array:
-        """The matrix of values, as from `gram`. So a kernel can be handed to scikit-learn's SVC.
-
-        Parameters
-        ----------
-        X, Y : array, data frame or sparse matrix
-            The rows. Without Y, X against itself.
-        """
+        """``gram(kernel, X, Y)``. So a kernel can be handed to scikit-learn's SVC."""
         return self._gram(X, Y, None, None)
 
     def diag(self, X: Data) -> Array:
         """k(x, x) for each row of X, without the rest of the matrix.
-
-        Parameters
-        ----------
-        X : array, data frame or sparse matrix
 
         Examples
         --------
@@ -83,13 +73,7 @@ class Kernel(PickledByPublicName):
         return self._fields()
 
     def with_parameters(self, **changes: object) -> Kernel:
-        """A kernel like this one, with some of its `parameters` replaced.
-
-        Parameters
-        ----------
-        **changes
-            The new values, by name.
-
+        """A kernel like this one, with `changes` to some of its `parameters`, by name.
         Examples
         --------
         >>> (kl.RBF() + kl.Linear()).with_parameters(k1__gamma=3)
