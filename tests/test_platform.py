@@ -88,14 +88,14 @@ def test_a_control_groups_caps_are_seen(monkeypatch, tmp_path, own, file):
     (tmp_path / file).write_text("500000000\n")
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     (tmp_path / "own").write_text(f"{own}\n")
-    monkeypatch.setattr(kl._base.checks, "_CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(kl._base.checks, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(kl._base.machine, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(kl._base.machine, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(
-        kl._base.checks, "_installed_memory", kl._base.checks._installed_memory.__wrapped__
+        kl._base.machine, "_installed_memory", kl._base.machine._installed_memory.__wrapped__
     )
     with pytest.raises(MemoryError, match=r"can have 0\.5 GB"):
         kl.gram(kl.RBF(), np.zeros((9000, 1)))
-    assert kl._base.parallel._usable_cpus.__wrapped__() == 1
+    assert kl._base.machine.cpus.__wrapped__() == 1
 
 
 @pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="needs GNU OpenMP")

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import math
 import numbers
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import cache, lru_cache
-from pathlib import Path, PurePosixPath
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 
+from . import machine
 from .types import DOUBLE, Array, Dtype, Seed
 
 _BLOCK_ENTRIES = 2**20
-_CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # Products of a weight, C and a kernel value must stay within float64.
 _LARGEST_FACTOR = 1e100
 
@@ -194,52 +191,9 @@ def output(out: object, shape: tuple[int, int], dtype: Dtype, *inputs: Array) ->
     return out
 
 
-def machine_memory() -> int:
-    """The physical memory, or less under a container's cap or a limit on the address space."""
-    import psutil
-
-    caps = [_installed_memory()]
-    if sys.platform == "linux":
-        import resource
-
-        if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            caps.append(max(0, most - psutil.Process().memory_info().vms))
-    return min(caps)
-
-
-@cache
-def _installed_memory() -> int:
-    import psutil
-
-    caps = [int(psutil.virtual_memory().total)]
-    for text in (
-        *cgroup_limits("", "memory.max"),
-        *cgroup_limits("memory", "memory.limit_in_bytes"),
-    ):
-        if text != "max":
-            caps.append(int(text))
-    return min(caps)
-
-
-def cgroup_limits(controller: str, file: str) -> Iterator[str]:
-    """A limit's text in this process's control group and each one above it, as Slurm sets them.
-
-    `controller` is empty for version 2 of Linux's control groups.
-    """
-    groups = {PurePosixPath("/")}
-    with suppress(OSError):
-        for line in _OWN_CGROUPS.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controller in controllers.split(","):
-                groups |= {PurePosixPath(path), *PurePosixPath(path).parents}
-    for group in groups:
-        with suppress(OSError):
-            yield (_CGROUP_ROOT / controller / group.relative_to("/") / file).read_text().strip()
-
-
 def fits_in_memory(n_bytes: float, what: str, way_out: str) -> None:
     """Refuse at once what the system would grant lazily and then kill the process for."""
-    if n_bytes > (total := machine_memory()):
+    if n_bytes > (total := machine.memory()):
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, but this process can have "
             f"{total / 1e9:,.1f} GB; {way_out}"

@@ -5,23 +5,19 @@ Two pools that take turns spin against each other and can run ten times slower t
 
 from __future__ import annotations
 
-import math
 import os
 import platform
-import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from .. import _native
 from .._native import cpu
-from . import blas, checks
+from . import blas, checks, machine
 
 # Roughly the multiply-adds that repay waking one more thread.
 _WORK_PER_THREAD = 200_000
@@ -41,29 +37,12 @@ _RAISES_FALSE_FLAGS = platform.machine().lower() in ("arm64", "aarch64")
 _allowed: ContextVar[int] = ContextVar("kernlogit_threads", default=1)
 
 
-@cache
-def _usable_cpus() -> int:
-    quotas = (text.split() for text in checks.cgroup_limits("", "cpu.max"))
-    shares = (math.ceil(int(quota) / int(period)) for quota, period in quotas if quota != "max")
-    return min([_visible_cpus(), *shares])
-
-
-def _visible_cpus() -> int:
-    from joblib import cpu_count  # knows affinity masks, and the quota of a container
-
-    if not (bound := cpu.bound_cpus()) or sys.platform != "linux":
-        return int(cpu_count())
-    # OpenMP has bound this thread to one place, so ask from a thread that has them all.
-    with ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, bound)) as unbound:
-        return int(unbound.submit(cpu_count).result())
-
-
 def resolve(n_threads: object) -> int:
     """The most threads that a call with this `n_threads` argument may use."""
     if n_threads is None or (isinstance(n_threads, int) and n_threads == -1):
-        wanted = min(cpu.openmp_threads(), _usable_cpus())
+        wanted = min(cpu.openmp_threads(), machine.cpus())
     else:
-        wanted = min(checks.whole(n_threads, "n_threads"), _MOST_THREADS_PER_CPU * _usable_cpus())
+        wanted = min(checks.whole(n_threads, "n_threads"), _MOST_THREADS_PER_CPU * machine.cpus())
     return wanted if cpu.has_openmp() and not _Fork.inherited_a_team else 1
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._base import checks, parallel
+from .._base import checks, machine, parallel
 from .._base.types import DEFAULT_MEMORY, Data, Seed
 from .._base.warnings import ConvergenceWarning
 from .._optimize.solve import Solver
@@ -51,4 +51,4 @@ class Options:
     @property
     def local_memory(self) -> float:
         """`max_memory`, held to half of what this machine has."""
-        return min(self.max_memory, checks.machine_memory() / 2)
+        return min(self.max_memory, machine.memory() / 2)
