@@ -82,9 +82,8 @@ class Explanation:
         self.base: float | Array = float(base[0]) if is_flat else base
         self.values: Array = values[..., 0] if is_flat else values
         self.exact = len(used_columns(function.centers)) <= MOST_EXACT_COLUMNS
-        self._cells = (
-            rows.owned() if not isinstance(model.schema, TableSchema) else model.schema.cells_of(X)
-        )
+        schema = model.schema
+        self._cells = schema.cells_of(X) if isinstance(schema, TableSchema) else rows.owned()
 
     def reasons(
         self, top: int = 3, *, label: object = None
@@ -216,8 +215,6 @@ def _copied(rows: Rows) -> Rows:
     """Dense, and apart from the user's own array."""
     if isinstance(rows, ObjectRows):
         return rows
-    return (
-        DenseRows(rows.dense(), rows.names)
-        if isinstance(rows, SparseRows)
-        else rows.holding(rows.owned())
-    )
+    if isinstance(rows, SparseRows):
+        return DenseRows(rows.dense(), rows.names)
+    return rows.holding(rows.owned())

@@ -48,14 +48,14 @@ class Posterior(PickledByPublicName):
         (fit, centers, lower, root, ones), predictor = self._laplace, self._laplace.fit.predictor
         rows, schema = centers.rows, predictor.schema
         model = fields.fields_of(fit, schema.published(predictor.function.centers.rows))
+        if schema.gives_kernel:
+            kept: object = np.asarray(rows.index)
+        else:
+            kept = schema.published(rows) if rows.is_table else rows.values
         return {
             "format_version": fields.FORMAT_VERSION,
             "model": model | {"result": dict(fit.result)},
-            "centers": np.asarray(rows.index)
-            if schema.gives_kernel
-            else schema.published(rows)
-            if rows.is_table
-            else rows.values,
+            "centers": kept,
             "factors": {"lower": lower, "root": root, "ones": ones},
         }
 

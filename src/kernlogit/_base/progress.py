@@ -18,7 +18,8 @@ def progress_bar(
 
     If `shown` is None and there is a `total`, the bar appears only once the work proves long.
     """
-    if not (waits := shown is None and total is not None) and not checks.flag(shown, "progress"):
+    waits = shown is None and total is not None
+    if not (waits or checks.flag(shown, "progress")):
         yield lambda text: None
         return
     from tqdm.auto import tqdm

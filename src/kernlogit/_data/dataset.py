@@ -118,13 +118,8 @@ class Dataset(TrainingData):
         return self.rows.moments(self.weights if weighted else np.ones(len(self)))
 
     def draw(self, count: int, seed: int) -> Rows:
-        return self.rows[
-            np.sort(
-                WeightedSample.earliest(
-                    self.rows, WeightedSample.times_of(self.weights, seed), count
-                )
-            )
-        ]
+        times = WeightedSample.times_of(self.weights, seed)
+        return self.rows[np.sort(WeightedSample.earliest(self.rows, times, count))]
 
     def sample(self, count: int) -> Rows:
         weighted = np.flatnonzero(self.weights)

@@ -123,10 +123,8 @@ class TableSchema(Schema):
             return TableRows(np.empty((0, self.n_columns)), self)
         frame = read_one_row(X, name) or read_frame(X, name, self._is_used)
         require_cells(frame, name, allow_empty)
-        values, pools = (
-            np.tile(self._absent_row.source, (frame.n_rows, 1)),
-            dict(self._absent_row.pools),
-        )
+        values = np.tile(self._absent_row.source, (frame.n_rows, 1))
+        pools = dict(self._absent_row.pools)
         for place, source in self._sources(frame, name).items():
             kind = self.columns[place]
             quick = kind.read_quickly(frame.sources[source][0]) if frame.n_rows == 1 else None
@@ -154,12 +152,10 @@ class TableSchema(Schema):
 
     @cached_property
     def _absent_row(self) -> TableRows:
-        values, pools = zip(
-            *(kind.read(Column(np.array([None]))) for kind in self.columns), strict=True
-        )
-        return TableRows(
-            np.transpose(values), self, {p: pool for p, pool in enumerate(pools) if pool}
-        )
+        """One row in which every cell is missing."""
+        values, pools = zip(*(x.read(Column(np.array([None]))) for x in self.columns), strict=True)
+        kept = {place: pool for place, pool in enumerate(pools) if pool}
+        return TableRows(np.transpose(values), self, kept)
 
     @property
     def kinds(self) -> dict[str | int, str]:

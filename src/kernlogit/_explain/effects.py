@@ -35,10 +35,8 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
         label = checks.column_label(column, rows.names)
         raise ValueError(f"effects cannot draw {label}, which is of the kind {kind.kind!r}")
     values = np.concatenate([rows[block].dense()[:, column] for block in rows.blocks()])
-    known, sample = (
-        np.sort(values[np.abs(values) < LARGEST]),
-        rows.spread(_AVERAGED_ROWS).dense().copy(),
-    )
+    known = np.sort(values[np.abs(values) < LARGEST])
+    sample = rows.spread(_AVERAGED_ROWS).dense().copy()
     grid, counts = np.unique(known, return_counts=True)
     if isinstance(kind, (Category, Ordinal)):
         grid = grid[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]

@@ -19,7 +19,7 @@ from .._base.types import Array
 from .._data.rows import Rows
 from .._fit.predictor import Expansion, Linear
 from .._gram.linear import SparseBlocks
-from .._gram.swaps import Hybrids, used_columns
+from .._gram.swaps import Hybrids, make_walks, used_columns
 
 MOST_EXACT_COLUMNS = 8
 # Each background row has a pair of orders, or more if there would be fewer pairs than this.
@@ -41,10 +41,8 @@ def shapley_values(
 ) -> Array:
     """Of shape (rows, columns, scores)."""
     values = np.zeros((len(rows), rows.n_columns, len(function.intercept)))
-    columns, parts = (
-        used_columns(function.centers),
-        list(checks.spans(len(background), _BACKGROUND_ROWS)),
-    )
+    columns = used_columns(function.centers)
+    parts = list(checks.spans(len(background), _BACKGROUND_ROWS))
     repeats = math.ceil(_FEWEST_PAIRS / len(background))
     for span in checks.spans(len(rows), _ROWS):
         rng = np.random.default_rng(0)  # so that a row's values do not depend on the other rows
@@ -94,7 +92,7 @@ def _of_kernel(
     per_row = routes.weights.shape[1] * max(len(function.coef), 128 * function.coef.shape[1])
     for span in checks.spans(len(rows), max(1, int(_VALUES_AT_ONCE / per_row))):
         row, route = np.mgrid[span, : len(routes.starts)].reshape(2, -1)
-        walks = np.column_stack([routes.starts[route], len(background) + row, route, 0 * row - 1])
+        walks = make_walks(routes.starts[route], len(background) + row, route)
         scores = hybrids.scores(walks, routes.columns)
         for own in scores.reshape(-1, routes.weights.shape[1], scores.shape[2]):
             found.append(routes.weights @ own)

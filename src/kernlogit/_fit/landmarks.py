@@ -31,8 +31,9 @@ def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
     if options.n_landmarks:
         require_room(count := min(options.n_landmarks, len(data)), options.local_memory)
         return data.draw(count, options.seed)
-    quadratic = isinstance(data, Dataset) and not isinstance(data.schema, SequenceSchema)
-    if quadratic and (n_rows := np.count_nonzero(data.weights)) > _COSTLY_ROWS:  # type: ignore[attr-defined]
+    assert isinstance(data, Dataset)  # a Dask fit always has landmarks
+    n_rows = np.count_nonzero(data.weights)
+    if n_rows > _COSTLY_ROWS and not isinstance(data.schema, SequenceSchema):
         warn(
             f"an exact fit of {n_rows:,} rows evaluates {n_rows**2 / 2:.1e} kernel values in "
             "each of some 30 passes; n_landmarks=2000 would be far quicker"

@@ -9,7 +9,7 @@ from .._base.types import Array
 from .._data.column_types import Ignored
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._gram.swaps import Hybrids, used_columns
+from .._gram.swaps import Hybrids, make_walks, used_columns
 from .predictor import Expansion, Fit, Predictor
 
 # Rows that are shuffled: as many as so many kernel values allow, within bounds.
@@ -34,9 +34,7 @@ def shuffled_scores(
     """
     hybrids, partner = Hybrids(function.centers, function.coef, rows), partners(len(rows))
     columns = used_columns(function.centers)
-    walks = np.column_stack(
-        [np.arange(len(rows)), partner, 0 * partner, partner * 0 - 1 if own is None else own]
-    )
+    walks = make_walks(np.arange(len(rows)), partner, 0, -1 if own is None else own)
     there_and_back = np.column_stack([columns, ~columns]).reshape(1, -1)
     found = hybrids.scores(walks, there_and_back, imputes_again=False).transpose(1, 0, 2)
     scores = np.repeat(found[:1], 1 + rows.n_columns, axis=0)

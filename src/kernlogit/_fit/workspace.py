@@ -163,9 +163,8 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
         local = _basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
         reserved = local + 8 * _LANDMARK_VECTORS * len(data.classes) * len(data)
         if self.design:
-            reserved += self.design.n_bytes + 8 * _LINEAR_VECTORS * len(data.classes) * len(
-                self.design.ids
-            )
+            per_feature = 8 * _LINEAR_VECTORS * len(data.classes)
+            reserved += self.design.n_bytes + per_feature * len(self.design.ids)
         for_preconditioner, for_store = _divide(options.local_memory, reserved)
         self._basis = basis = Basis(points, chosen=options.landmarks is not None)
         self.centers, self.strategy = points[basis.kept], Strategy(for_preconditioner, options.seed)

@@ -144,11 +144,8 @@ class Embedding(Map):
                 out[:, feature.column] += partials * ~missing
                 if feature.imputation:
                     other, knots, heights = feature.imputation
-                    out[:, other] += (
-                        partials
-                        * missing
-                        * slopes_at(values[:, other], *map(np.array, (knots, heights)))
-                    )
+                    slopes = slopes_at(values[:, other], np.array(knots), np.array(heights))
+                    out[:, other] += partials * missing * slopes
         return out
 
 

@@ -141,9 +141,8 @@ class TanimotoRatio(Metric):
         x, y = rows.rows.dense(), columns.rows.dense()
         both, norms = x @ y.T, np.add.outer(rows.norms, columns.norms)
         partials = weights / np.where(norms > 0, np.square(norms - both), np.inf)
-        return (partials * norms).T @ x - 2 * y * np.einsum("ij,ij->j", partials, both)[
-            :, np.newaxis
-        ]
+        shrinking = np.einsum("ij,ij->j", partials, both)[:, np.newaxis]
+        return (partials * norms).T @ x - 2 * y * shrinking
 
 
 class MinOverMax(TanimotoRatio):

@@ -48,6 +48,11 @@ class SwapTerm(NamedTuple):
     n_codes: int = 0
 
 
+def make_walks(start: Array, other: Array, route: Array | int, left_out: Array | int = -1) -> Array:
+    """(walks, 4): two rows, the number of a route, and a center to do without, or -1 for none."""
+    return np.column_stack(np.broadcast_arrays(start, other, route, left_out))
+
+
 class Hybrids:
     """K(hybrid, centers) @ coef, for hybrids of any two of `rows`."""
 
@@ -63,8 +68,9 @@ class Hybrids:
             self._native = f64.Swaps([next(each) if type(s) is Term else s for s in formula.steps])
 
     def scores(self, walks: Array, routes: Array, *, imputes_again: bool = True) -> Array:
-        """Of shape (walks, scores on a route, scores). The arguments are as in `Swaps.add_scores`.
+        """(walks, stops, scores): at the start of each walk, and after each swap on its route.
 
+        `routes` is (routes, swaps) of columns. One listed as ~column is swapped without a stop.
         Unless it `imputes_again`, a missing number keeps the value that its own row gave it.
         """
         out = np.zeros((len(walks), 1 + np.count_nonzero(routes[0] >= 0), self._coef.shape[1]))
@@ -102,10 +108,8 @@ class Hybrids:
         hybrids = self._centers.like(_holding(self._rows, values))
         scores = blocks.product(hybrids, self._centers, self._coef).reshape(*swapped.shape[:2], -1)
         for walk in np.flatnonzero(walks[:, 3] >= 0):
-            center, span = (
-                walks[walk, 3:],
-                slice(walk * scores.shape[1], (walk + 1) * scores.shape[1]),
-            )
+            center = walks[walk, 3:]
+            span = slice(walk * scores.shape[1], (walk + 1) * scores.shape[1])
             scores[walk] -= blocks.values(hybrids[span], self._centers[center]) @ self._coef[center]
         return scores
 

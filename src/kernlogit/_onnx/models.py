@@ -108,10 +108,8 @@ def set_types(operator: Operator) -> None:
 
 
 def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
-    model, prefix = (
-        operator.raw_operator.model_._fit.predictor,
-        scope.get_unique_variable_name("kernlogit"),
-    )
+    model = operator.raw_operator.model_._fit.predictor
+    prefix = scope.get_unique_variable_name("kernlogit")
     columns = _columns(scope, container, operator.inputs, model.schema)
     raw = container.get_options(operator.raw_operator, {"raw_scores": False})["raw_scores"]
     onx = to_onnx(model, prefix, [dtype for _, dtype in columns], raw)

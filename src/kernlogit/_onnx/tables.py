@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,10 @@ def _column(
 def _looked_up(
     cells: Tensor, key_type: str, codes: Mapping[str, int] | Mapping[int, int]
 ) -> Tensor:
-    settings = {f"keys_{key_type}": list(codes), "values_int64s": list(codes.values())}
+    settings: dict[str, Any] = {
+        f"keys_{key_type}": list(codes),
+        "values_int64s": list(codes.values()),
+    }
     found = cells.apply("LabelEncoder", default_int64=UNSEEN, **settings)
     return found.apply("Cast", to=DOUBLE)
 

@@ -29,10 +29,8 @@ def describe(value: object) -> Plain:
     """Dictionaries, lists and numbers. A function leaves only a mark."""
     if isinstance(value, Kernel):
         if type(value) in _KINDS:
-            fields = value._fields()
-            return dict(zip(fields, map(describe, fields.values()), strict=True)) | {
-                "kind": type(value).__name__.lstrip("_")
-            }
+            fields = {name: describe(field) for name, field in value._fields().items()}
+            return fields | {"kind": type(value).__name__.lstrip("_")}
         if (expanded := value.expand()) is value:
             raise TypeError(f"{type(value).__name__} is not a kernlogit kernel and cannot be saved")
         return describe(expanded)

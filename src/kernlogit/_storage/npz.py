@@ -120,11 +120,9 @@ def _encode_label(label: Plain) -> Plain:
 def _decode_label(label: Plain) -> Plain:
     if not isinstance(label, dict):
         return label
-    return (
-        bytes.fromhex(label["bytes"])
-        if "bytes" in label
-        else datetime.date.fromisoformat(label["date"])
-    )
+    if "bytes" in label:
+        return bytes.fromhex(label["bytes"])
+    return datetime.date.fromisoformat(label["date"])
 
 
 def _kernel_sample(kernel: Kernel, fields: dict[str, Plain]) -> Array:
@@ -177,19 +175,9 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
     coef, intercept = arrays["coef"].astype(DOUBLE), arrays["intercept"].astype(DOUBLE)
     checks.finite(coef, "coef")
     checks.finite(intercept[~np.isneginf(intercept)], "intercept")
-    centers: Plain = None
-    if "centers_data" in arrays:
-        parts = tuple(arrays[f"centers_{name}"] for name in ("data", "indices", "indptr"))
-        centers = sparse.csr_array(parts, tuple(arrays["centers_shape"]))
-    elif "centers_bits" in arrays:
-        centers = Packed(arrays["centers_bits"], int(arrays["centers_width"]))
-        if centers.octets.shape[1] != (centers.n_columns + 7) // 8:
-            raise ValueError("its packed centers are not as wide as it says")
-    elif "centers" in header:
-        centers = np.array(_texts(header["centers"]), object)
-    elif header["kernel"] != schema.PRECOMPUTED:
-        centers = arrays["centers"]
-    table = table_of(kernel := description.rebuild(legacy.kernel_description(header["kernel"])))
+    centers = _decode_centers(header, arrays)
+    kernel = description.rebuild(legacy.kernel_description(header["kernel"]))
+    table = table_of(kernel)
     if "columns" in header:
         columns = tuple(map(from_description, description.rebuild(header["columns"])))
         table = TableSchema(len(columns), names and tuple(names), columns)
@@ -220,6 +208,21 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         "result": OptimizeResult(result),
         "held_out_log_loss": header["held_out_log_loss"],
     }
+
+
+def _decode_centers(header: dict[str, Plain], arrays: dict[str, Array]) -> Plain:
+    """Sparse, packed bits, texts or dense. A table's are still floats, and precomputed are None."""
+    if "centers_data" in arrays:
+        parts = tuple(arrays[f"centers_{name}"] for name in ("data", "indices", "indptr"))
+        return sparse.csr_array(parts, tuple(arrays["centers_shape"]))
+    if "centers_bits" in arrays:
+        centers = Packed(arrays["centers_bits"], int(arrays["centers_width"]))
+        if centers.octets.shape[1] != (centers.n_columns + 7) // 8:
+            raise ValueError("its packed centers are not as wide as it says")
+        return centers
+    if "centers" in header:
+        return np.array(_texts(header["centers"]), object)
+    return None if header["kernel"] == schema.PRECOMPUTED else arrays["centers"]
 
 
 def _pools(header: dict[str, Plain], arrays: dict[str, Array]) -> dict[int, Pool]:

@@ -105,10 +105,8 @@ class Category(ColumnType):
             return self.blank_code
         if (code := self._by_text.get(text := spelling.level(cell))) is not None:
             return code
-        by_text, by_number = (
-            spelling.text_key(text, keep_case=self.keeps_case),
-            spelling.number_key(text),
-        )
+        by_text = spelling.text_key(text, keep_case=self.keeps_case)
+        by_number = spelling.number_key(text)
         if (code := self._by_key.get(by_text, self._by_key.get(by_number))) is not None:
             return code
         if spelling.means_missing(cell):

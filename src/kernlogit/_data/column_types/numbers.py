@@ -129,10 +129,10 @@ class Number(ColumnType):
     def _parse(self, cell: object) -> float | None:
         if not isinstance(cell, (str, bytes)):
             return spelling.number(cell)
-        if (self.decimal != "," and (plain := spelling.number(cell)) is not None) or (
-            plain := _INFINITIES.get(spelling.level(cell).lower(), _seconds(cell))
-        ) is not None:
+        if self.decimal != "," and (plain := spelling.number(cell)) is not None:
             return plain
+        if (other := _INFINITIES.get(spelling.level(cell).lower(), _seconds(cell))) is not None:
+            return other
         if (amount := _amount(cell)) is None or amount.unit not in ("", self.unit):
             return None
         digits = amount.digits.translate(_SWAPPED_MARKS) if self.decimal == "," else amount.digits
@@ -147,10 +147,9 @@ class Number(ColumnType):
         elif column.values.dtype.kind == "m":
             values = column.values / np.timedelta64(1, "s")
         else:
-            spelled = {",": " such as 1.234,5"}.get(self.decimal, "") + f" in {self.unit}" * bool(
-                self.unit
-            )
-            values = parse_all(column, self._parse, self.strays, f"numbers{spelled}")
+            example = " such as 1.234,5" if self.decimal == "," else ""
+            unit = f" in {self.unit}" if self.unit else ""
+            values = parse_all(column, self._parse, self.strays, f"numbers{example}{unit}")
         # One NaN, so that equal rows are equal.
         return Encoded(np.where(np.isnan(values), np.nan, values.clip(-LARGEST, LARGEST)))
 
