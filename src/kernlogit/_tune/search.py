@@ -1,4 +1,8 @@
-"""The search: over the width of each kernel, and within it over C."""
+"""The search: over the width of each kernel, and within it over C.
+
+Both run on log scales. The kernel's length scales are multiplied by 2^log_width, and C is
+10^log_C over the mean of w K(x, x).
+"""
 
 from __future__ import annotations
 
@@ -15,10 +19,8 @@ from .._data.dataset import Dataset
 from .._fit.held_out import Score, Scorer, is_costly
 from .._kernels.base import Kernel
 
-# Powers of two times the given length scales, and powers of ten of C times the mean w K(x, x).
-WIDTHS = -6.0, 6.0
-_STRENGTHS = -3.0, 6.0
-_FIRST_STRENGTH, _STRENGTH_STEP = 1.0, 0.6
+LOG_WIDTH_RANGE, _LOG_C_RANGE = (-6.0, 6.0), (-3.0, 6.0)
+_FIRST_LOG_C, _LOG_C_STEP = 1.0, 0.6
 # Where trials are costly, one must promise to gain this much over all the rows together.
 _LEAST_NATS = 1.0
 # K(x, x) is an outlier at this many times its upper quartile.
@@ -26,9 +28,9 @@ _OUTLYING = 100
 
 
 class Trial(NamedTuple):
-    candidate: int
+    candidate: int  # the kernel's place in `kernels`
     kernel: Kernel
-    width: float
+    width: float  # the factor on its length scales
     C: float
     log_loss: float
     method: str
@@ -36,17 +38,17 @@ class Trial(NamedTuple):
     label: int = 0
 
 
-class Search:
+class KernelSearch:
     def __init__(
         self,
         data: Dataset,
         n_distinct: int,
         kernels: list[Kernel],
         show: Callable[[str], None],
-        widens: bool,
+        tunes_width: bool,
     ) -> None:
         self._kernels = kernels
-        self._show, self._widens = show, widens
+        self._show, self._tunes_width = show, tunes_width
         self.trials: list[Trial] = []
         self._best: tuple[Trial, Score] | None = None
         self._tie = max(WORTHWHILE, 1 / len(data))  # a gain under one row's loss is no evidence
@@ -55,19 +57,19 @@ class Search:
         traces = (
             data.weights @ _without_outliers(kernel._at(data.rows).diagonal) for kernel in kernels
         )
-        self._units = [n_distinct / float(trace or data.weights.sum()) for trace in traces]
+        self._C_units = [n_distinct / float(trace or data.weights.sum()) for trace in traces]
 
     def run(self, scorer_of: Callable[[Kernel], Scorer]) -> tuple[Trial, Score]:
-        """Search every kernel with one way of scoring, and return the best of those trials."""
+        """KernelSearch every kernel with one way of scoring, and return the best of those trials."""
         self._best = None
         for index, kernel in enumerate(self._kernels):
-            strengths: dict[float, float] = {}
-            best_at = cache(partial(self._best_at_width, scorer_of, index, strengths))
+            best_log_Cs: dict[float, float] = {}
+            best_at = cache(partial(self._best_at_width, scorer_of, index, best_log_Cs))
             best_at(0.0)
-            if self._widens and kernel._widened(2) != kernel:
+            if self._tunes_width and kernel._widened(2) != kernel:
                 # Wanting a weak penalty is a sign that the kernel is too smooth.
-                step = -1 if strengths[0] > _FIRST_STRENGTH else 1
-                minimise(best_at, 0.0, step, *WIDTHS, enough=self._enough)
+                step = -1 if best_log_Cs[0] > _FIRST_LOG_C else 1
+                minimise(best_at, 0.0, step, *LOG_WIDTH_RANGE, enough=self._enough)
         if self._best is None:
             raise ValueError("no trial converged: check the scaling of the features")
         return self._best
@@ -80,41 +82,41 @@ class Search:
         self,
         scorer_of: Callable[[Kernel], Scorer],
         index: int,
-        strengths: dict[float, float],
-        width: float,
+        best_log_Cs: dict[float, float],
+        log_width: float,
     ) -> float:
-        """The least loss over C. `strengths` holds the best found at the other widths."""
-        kernel = self._kernels[index]._widened(2**width)
+        """The least loss over C. `best_log_Cs` holds the best found at the other widths."""
+        kernel = self._kernels[index]._widened(2**log_width)
         scorer = scorer_of(kernel)
 
-        def loss_at(strength: float) -> float:
-            C = 10**strength * self._units[index]
+        def loss_at(log_C: float) -> float:
+            C = 10**log_C * self._C_units[index]
             score = scorer(C, self._best[1] if self._best else None)
-            edges = [f"C={C:.3g}"] * (strength in _STRENGTHS)
-            edges += [f"{2**width:g} times the starting width"] * (width in WIDTHS)
+            edges = [f"C={C:.3g}"] * (log_C in _LOG_C_RANGE)
+            edges += [f"{2**log_width:g} times the starting width"] * (log_width in LOG_WIDTH_RANGE)
             method = "some folds" if score.dropped else scorer.method
-            trial = Trial(index, kernel, 2**width, C, score.log_loss, method, edges)
+            trial = Trial(index, kernel, 2**log_width, C, score.log_loss, method, edges)
             self.trials.append(trial)
             to_beat = self._rank(self._best[0]) if self._best else math.inf
             if self._rank(trial) < to_beat and not score.dropped:
                 self._best = trial, score
-            self._show(f"width x{2**width:.3g}, C={C:.3g}, log-loss {score.log_loss:.4f}")
+            self._show(f"width x{2**log_width:.3g}, C={C:.3g}, log-loss {score.log_loss:.4f}")
             return score.log_loss
 
-        start = _FIRST_STRENGTH
-        if strengths and min(strengths) < width < max(strengths):
-            known = sorted(strengths)
-            start = float(np.interp(width, known, [strengths[other] for other in known]))
-        elif strengths:
+        start = _FIRST_LOG_C
+        if best_log_Cs and min(best_log_Cs) < log_width < max(best_log_Cs):
+            known = sorted(best_log_Cs)
+            start = float(np.interp(log_width, known, [best_log_Cs[other] for other in known]))
+        elif best_log_Cs:
             # A wider kernel is smoother, and needs a weaker penalty to follow the same data.
-            nearest = min(strengths, key=lambda other: abs(other - width))
-            start = strengths[nearest] + (width - nearest)
+            nearest = min(best_log_Cs, key=lambda other: abs(other - log_width))
+            start = best_log_Cs[nearest] + (log_width - nearest)
         rival = min(
             (t.log_loss for t in self.trials if (t.candidate, t.method) == (index, scorer.method)),
             default=math.inf,
         )
-        strengths[width], loss = minimise(
-            loss_at, start, _STRENGTH_STEP, *_STRENGTHS, rival, self._enough
+        best_log_Cs[log_width], loss = minimise(
+            loss_at, start, _LOG_C_STEP, *_LOG_C_RANGE, rival, self._enough
         )
         return loss
 

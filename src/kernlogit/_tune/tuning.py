@@ -19,7 +19,7 @@ from .._fit.landmarks import choose_landmarks
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._fit.train import train
-from .choice import Chooser
+from .choice import Tuner
 
 Trials: TypeAlias = "np.recarray[tuple[int], np.dtype[np.record]]"
 _TRIAL_FIELDS = [
@@ -56,11 +56,11 @@ def tune(
         asked = splits.requested(
             cv, groups, X, replace(split_by, weights=data.weights), options.seed
         )
-        chooser = Chooser(landmarks, options, checks.weights(sample_weight, len(data)), asked, show)
+        tuner = Tuner(landmarks, options, checks.weights(sample_weight, len(data)), asked, show)
         if isinstance(data, MultilabelDataset):
-            trials, best, proba = chooser.for_labels(data, resolved)
+            trials, best, proba = tuner.for_labels(data, resolved)
         else:
-            trials, best, proba = chooser.for_classes(data, resolved)
+            trials, best, proba = tuner.for_classes(data, resolved)
         C = np.array([trial.C for trial in best]) if options.multilabel else best[0].C
         (fit,) = train(data, best[0].kernel, landmarks, [C], options)
     if edges := dict.fromkeys(edge for trial in best for edge in trial.edges):
@@ -70,12 +70,11 @@ def tune(
             options.warning or ConvergenceWarning,
         )
     chosen = set(map(id, best))
-    records = as_records(
-        [
-            (*trial[:-2], id(trial) in chosen, *[trial.label] * options.multilabel)
-            for trial in trials
-        ]
-    )
+    rows = [
+        (t.candidate, t.kernel, t.width, t.C, t.log_loss, t.method, id(t) in chosen, t.label)
+        for t in trials
+    ]
+    records = as_records(rows if options.multilabel else [row[:-1] for row in rows])
     if data.schema.gives_kernel:
         records["kernel"] = PRECOMPUTED
     return fit, records, proba
