@@ -259,7 +259,7 @@ def test_any_table_gives_centers_that_read_as_its_rows(columns):
     assert_allclose(model.decision_function(table), scores, atol=1e-9)
     schema = model._fit.predictor.schema
     rows = schema.read(table)
-    assert_array_equal(schema.restored(schema.published(rows)).values, rows.values)
+    assert_array_equal(schema.center_rows(schema.public_centers(rows)).values, rows.values)
 
 
 @pytest.mark.parametrize("call", [kl.fit, kl.tune, kl.KernelLogisticRegression().fit])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numpy.typing import ArrayLike
 
 from ._api.fit import ClassWeight, KernelChoice
-from ._api.model import Model, fit_in, model_of
+from ._api.model import Model, init_fit, model_of
 from ._base import checks
 from ._base.types import DEFAULT_MEMORY, Data, Seed
 from ._fit import pipeline
@@ -77,7 +77,7 @@ def fit(
         fit_intercept=fit_intercept,
         n_landmarks=n_landmarks,
         landmarks=landmarks,
-        init=fit_in(init),
+        init=init_fit(init),
         max_memory=max_memory,
         random_state=random_state,
     )

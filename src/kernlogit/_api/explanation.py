@@ -104,7 +104,7 @@ class Explanation:
         >>> kl.fit(X, X[:, 1] > 3).explain([[3, 6]], X).reasons(top=1)[0][0][:2]
         (1, 6.0)
         """
-        values, count = self._for(label)[0], checks.whole(top, "top")
+        values, count = self._for_class(label)[0], checks.whole(top, "top")
         orders = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
         return [
             [
@@ -139,7 +139,7 @@ class Explanation:
         2
         """
         schema, place = self._model.schema, self._column_with_pieces(column)
-        values, scores, signs = self._for(label)
+        values, scores, signs = self._for_class(label)
         if isinstance(schema, TableSchema) and isinstance(schema.columns[place], Ignored):
             return [[] for _ in values]
         usual, found = pieces.cells_of(self._background, place), []
@@ -181,7 +181,7 @@ class Explanation:
         cell = self._cells[row] if self._cells.ndim == 1 else self._cells[row, column]
         return cell.item() if isinstance(cell, (np.number, np.bool_, np.str_)) else cell
 
-    def _for(self, label: object) -> tuple[Array, list[int], list[int]]:
+    def _for_class(self, label: object) -> tuple[Array, list[int], list[int]]:
         """The values for one class in each row; which score that is, and its sign."""
         classes, count = self._model.classes.tolist(), len(self.values)
         if label is not None and label not in classes:

@@ -14,7 +14,7 @@ from .._kernels.base import Kernel
 from .._optimize.monitor import Callback
 from .._optimize.solve import Solver
 from .._storage import fields
-from .model import Model, fit_in, model_of
+from .model import Model, init_fit, model_of
 
 KernelChoice: TypeAlias = Kernel | str | Callable[[Array, Array], Data] | None
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[object, float] | None
@@ -132,7 +132,7 @@ def fit(
         class_weight=class_weight,
         n_landmarks=n_landmarks,
         landmarks=landmarks,
-        init=fit_in(init),
+        init=init_fit(init),
         max_memory=max_memory,
         n_threads=n_threads,
         random_state=random_state,
@@ -197,7 +197,7 @@ def fit_path(
         class_weight=class_weight,
         n_landmarks=n_landmarks,
         landmarks=landmarks,
-        init=fit_in(init),
+        init=init_fit(init),
         max_memory=max_memory,
         n_threads=n_threads,
         random_state=random_state,

@@ -318,7 +318,7 @@ class Model(PickledByPublicName, _Cache):
         >>> kl.fit([[0], [1]], [0, 1]).as_estimator().score([[0], [1]], [0, 1])
         1.0
         """
-        return import_module("kernlogit").KernelLogisticRegression._around(self)
+        return import_module("kernlogit").KernelLogisticRegression._from_model(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file, at exactly this path, that `load` opens."""
@@ -380,7 +380,7 @@ def model_of(fit: Fit) -> Model:
     return Model(**fields.fields_of(fit, fields.held_centers(fit.predictor)))
 
 
-def fit_in(init: object) -> Fit | None:
+def init_fit(init: object) -> Fit | None:
     """For the argument `init`."""
     if not isinstance(init, Model | None):
         raise TypeError(f"init must be a fitted model, got {init!r}")

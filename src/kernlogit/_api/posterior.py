@@ -47,11 +47,11 @@ class Posterior(PickledByPublicName):
         """The model's public fields, and plain arrays."""
         (fit, centers, lower, root, ones), predictor = self._laplace, self._laplace.fit.predictor
         rows, schema = centers.rows, predictor.schema
-        model = fields.fields_of(fit, schema.published(predictor.function.centers.rows))
+        model = fields.fields_of(fit, schema.public_centers(predictor.function.centers.rows))
         if schema.gives_kernel:
             kept: object = np.asarray(rows.index)
         else:
-            kept = schema.published(rows) if rows.is_table else rows.values
+            kept = schema.public_centers(rows) if rows.is_table else rows.values
         return {
             "format_version": fields.FORMAT_VERSION,
             "model": model | {"result": dict(fit.result)},
@@ -67,7 +67,7 @@ class Posterior(PickledByPublicName):
         if fit.predictor.schema.gives_kernel:
             rows = own.rows[kept]
         elif own.rows.is_table and kept.dtype.hasobject:
-            rows = fit.predictor.schema.restored(kept)
+            rows = fit.predictor.schema.center_rows(kept)
         else:
             rows = own.rows.holding(kept)
         self._laplace = Laplace(fit, fit.predictor.kernel._at(rows), **state["factors"])

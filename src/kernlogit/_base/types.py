@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 
-class Frame(Protocol):
+class DataFrame(Protocol):
     """A pandas, polars or Arrow table."""
 
     @property
@@ -22,7 +22,7 @@ Dtype: TypeAlias = np.dtype[Any]
 Matrix: TypeAlias = Array | sparse.csr_array
 # Rows as users hold them.
 Records: TypeAlias = Sequence[Mapping[str, object]] | Mapping[str, ArrayLike]
-Data: TypeAlias = ArrayLike | Frame | Records | sparse.sparray | sparse.spmatrix
+Data: TypeAlias = ArrayLike | DataFrame | Records | sparse.sparray | sparse.spmatrix
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 SINGLE: Dtype = np.dtype(np.float32)

@@ -56,7 +56,7 @@ class ObjectSchema(Schema):
     def _checked(self, rows: list[object], name: str) -> list[object]:
         return rows
 
-    def restored(self, centers: Matrix | None) -> Rows:
+    def center_rows(self, centers: Matrix | None) -> Rows:
         return ObjectRows(np.asarray(centers)[:, np.newaxis])
 
 

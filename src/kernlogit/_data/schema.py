@@ -62,20 +62,20 @@ class Schema:
         got, wanted = map(list, zip(*moved[:10], strict=True))
         raise ValueError(f"{name} has its columns in another order: {got} in place of {wanted}")
 
-    def continues(self, earlier: Schema) -> bool:
+    def can_start_from(self, earlier: Schema) -> bool:
         """Whether the centers of a model with the `earlier` schema can meet these rows."""
         return type(earlier) is type(self) and earlier.n_columns == self.n_columns
 
-    def published(self, centers: Rows) -> Matrix | None:
+    def public_centers(self, centers: Rows) -> Matrix | None:
         """What a model holds as its `centers`."""
         return centers.owned()
 
-    def by_center(self, centers: Rows, coef: Array) -> Array:
+    def public_coef(self, centers: Rows, coef: Array) -> Array:
         """What a model holds as its `coef`."""
         return coef
 
-    def restored(self, centers: Matrix | None) -> Rows:
-        """The inverse of `published`."""
+    def center_rows(self, centers: Matrix | None) -> Rows:
+        """The inverse of `public_centers`."""
         return (SparseRows if sparse.issparse(centers) else DenseRows)(centers, self.names)
 
     def among_training_rows(
@@ -102,18 +102,18 @@ class PrecomputedSchema(Schema):
     def read_training(self, X: object) -> Rows:
         return read_precomputed(self.read(X, "X_train").source, "the precomputed X_train")[1]
 
-    def continues(self, earlier: Schema) -> bool:
+    def can_start_from(self, earlier: Schema) -> bool:
         return earlier.gives_kernel and earlier.n_columns <= self.n_columns
 
-    def published(self, centers: Rows) -> None:
+    def public_centers(self, centers: Rows) -> None:
         return None
 
-    def by_center(self, centers: Rows, coef: Array) -> Array:
+    def public_coef(self, centers: Rows, coef: Array) -> Array:
         by_row = np.zeros((self.n_columns, coef.shape[1]))
         by_row[centers.selector] = coef
         return by_row
 
-    def restored(self, centers: Matrix | None) -> Rows:
+    def center_rows(self, centers: Matrix | None) -> Rows:
         return PrecomputedRows(np.empty((self.n_columns, 0)))
 
     def among_training_rows(

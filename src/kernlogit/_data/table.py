@@ -180,7 +180,7 @@ class TableSchema(Schema):
     def require_names(self, X: object, name: str) -> None:
         """Any order will do, and `read` tells of what is missing."""
 
-    def continues(self, earlier: Schema) -> bool:
+    def can_start_from(self, earlier: Schema) -> bool:
         return earlier == self
 
     def adopted(self, rows: Rows) -> TableRows:
@@ -195,12 +195,12 @@ class TableSchema(Schema):
         own.text_cache = rows.text_cache
         return own
 
-    def published(self, centers: Rows) -> Array:
+    def public_centers(self, centers: Rows) -> Array:
         assert isinstance(centers, TableRows)
         columns = enumerate(zip(self.columns, centers.dense().T, strict=True))
         return np.column_stack([kind.cells(x, centers.pools.get(p)) for p, (kind, x) in columns])
 
-    def restored(self, centers: Matrix | None) -> TableRows:
+    def center_rows(self, centers: Matrix | None) -> TableRows:
         return self.read(centers, "centers")
 
     def checked(self, values: Array, pools: Mapping[int, Pool]) -> TableRows:

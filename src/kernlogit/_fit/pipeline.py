@@ -31,7 +31,7 @@ def fit_path(
     data: TrainingData, kernel: object, Cs: Sequence[object], options: Options
 ) -> list[Fit]:
     """A fit for each C, from a `kernel` argument in any form."""
-    checked = [_by_label(C, data) if options.multilabel else checks.penalty_C(C) for C in Cs]
+    checked = [_C_per_label(C, data) if options.multilabel else checks.penalty_C(C) for C in Cs]
     options.solver.method_for(max(float(np.max(C)) for C in checked))
     with parallel.limit(options.n_threads):
         landmarks = choose_landmarks(data, options)
@@ -39,7 +39,7 @@ def fit_path(
         return train(data, resolved, landmarks, checked, options)
 
 
-def _by_label(C: object, data: TrainingData) -> Array:
+def _C_per_label(C: object, data: TrainingData) -> Array:
     given, count = np.asarray(C, object), len(data.classes)
     if given.shape not in ((), (count,)):
         raise ValueError(f"C must be one number, or one for each of the {count} labels")

@@ -18,7 +18,7 @@ from .._optimize.problem import IterateT, Problem
 from .._optimize.solve import Solution
 from .options import Options
 from .predictor import Expansion, Fit, Predictor
-from .warnings import warn_if_short
+from .warnings import warn_if_unconverged
 from .workspace import Workspace, workspace_for
 
 
@@ -40,7 +40,7 @@ def train(
     workspace = workspace_for(data, kernel, landmarks, options)
     labels = list(data.each()) if isinstance(data, MultilabelDataset) else []
     losses = [label.loss() for label in labels] if labels else [None]
-    openings = [f"for the label {name!r}, " for name in data.classes.tolist()] if labels else [""]
+    prefixes = [f"for the label {name!r}, " for name in data.classes.tolist()] if labels else [""]
     fits: dict[bytes, Fit] = {}
     for C in sorted(Cs, key=np.max):
         if (key := np.asarray(C).tobytes()) in fits:
@@ -50,10 +50,10 @@ def train(
         if not fits:
             starts, solved_C = _warm_starts(workspace, problems, data, options.init, start)
         solutions = options.solver.solve_all(problems, workspace.strategy, starts, solved_C)
-        for solution, opening in zip(solutions, openings, strict=True):
+        for solution, prefix in zip(solutions, prefixes, strict=True):
             if options.warning:
-                warn_if_short(solution, options.solver.tol, options.warning, opening)
-        fits[key] = _fit(workspace, data, kernel, solutions, exact=landmarks is None)
+                warn_if_unconverged(solution, options.solver.tol, options.warning, prefix)
+        fits[key] = _assemble(workspace, data, kernel, solutions, exact=landmarks is None)
         fits[key].result.passes = workspace.operator.passes - passes
         starts, solved_C = [each.certificate.iterate.x for each in solutions], float(np.max(C))
     return [fits[np.asarray(C).tobytes()] for C in Cs]
@@ -67,14 +67,21 @@ def _warm_starts(
     earlier: Expansion | None,
 ) -> tuple[list[Array | None], float | None]:
     """A start for each problem, where one beats the constant model; and the C that they solve."""
-    solved_C, many = max(problem.C for problem in problems), isinstance(data, MultilabelDataset)
-    if init and init.predictor.multilabel == many and data.schema.continues(init.predictor.schema):
+    solved_C, multilabel = (
+        max(problem.C for problem in problems),
+        isinstance(data, MultilabelDataset),
+    )
+    if (
+        init
+        and init.predictor.multilabel == multilabel
+        and data.schema.can_start_from(init.predictor.schema)
+    ):
         earlier, solved_C = init.predictor.solved, float(np.max(init.C))
     if earlier is None or earlier.coef.shape[1] != sum(problem.n_scores for problem in problems):
         return [None] * len(problems), None
     starts: list[Array | None] = []
     for place, problem in enumerate(problems):
-        own = earlier.column(place) if many else earlier
+        own = earlier.column(place) if multilabel else earlier
         x = problem.join(workspace.unknowns(own), own.intercept)
         precision = problem.precisions(x)[-1] if problem.C < math.inf else FULL
         value = problem.at(x, precision, checked=init is not None).value
@@ -83,28 +90,31 @@ def _warm_starts(
     return starts, solved_C if usable else None
 
 
-def _fit(
+def _assemble(
     workspace: Workspace[IterateT],
     data: TrainingData,
     kernel: Kernel,
     solutions: Sequence[Solution[IterateT]],
     exact: bool,
 ) -> Fit:
-    many, fit_intercept = isinstance(data, MultilabelDataset), solutions[0].problem.fit_intercept
+    multilabel, fit_intercept = (
+        isinstance(data, MultilabelDataset),
+        solutions[0].problem.fit_intercept,
+    )
     parts = (each.problem.split(each.certificate.iterate.x) for each in solutions)
     function = workspace.expansion(*map(np.hstack, zip(*parts, strict=True)))
     numbers = [(s.problem.C, s.certificate.iterate.value, s.certificate.gap) for s in solutions]
-    C, objective, gap = np.transpose(numbers).copy() if many else map(float, numbers[0])
+    C, objective, gap = np.transpose(numbers).copy() if multilabel else map(float, numbers[0])
     worst = max(solutions, key=lambda each: (each.stop is not Stop.CONVERGED, len(each.history)))
     result = OptimizeResult(worst.summary(), fun=float(np.sum(objective)))
-    coef = data.schema.by_center(workspace.centers.rows, function.coef)
+    coef = data.schema.public_coef(workspace.centers.rows, function.coef)
     result.x = np.append(coef, function.intercept if fit_intercept else [])
-    function = function if many else _by_class(function, data.present)
-    predictor = Predictor(data.schema, kernel, function, data.classes, many)
+    function = function if multilabel else _with_absent_classes(function, data.present)
+    predictor = Predictor(data.schema, kernel, function, data.classes, multilabel)
     return Fit(predictor, C, fit_intercept, exact, objective, gap, result)
 
 
-def _by_class(function: Expansion, present: Array) -> Expansion:
+def _with_absent_classes(function: Expansion, present: Array) -> Expansion:
     """The inverse of `Predictor.solved`."""
     if len(present) == 2:
         return function

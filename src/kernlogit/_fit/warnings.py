@@ -10,21 +10,21 @@ from .._optimize.problem import IterateT
 from .._optimize.solve import Solution
 
 
-def warn_if_short(
-    solution: Solution[IterateT], tol: float, category: type[ConvergenceWarning], opening: str
+def warn_if_unconverged(
+    solution: Solution[IterateT], tol: float, category: type[ConvergenceWarning], prefix: str
 ) -> None:
     certificate, unpenalised = solution.certificate, solution.problem.C == math.inf
     allowed = tol * certificate.iterate.value
     if unpenalised and certificate.iterate.is_separated:
         warn(
-            f"{opening}the classes are separable, so with C=inf the loss has no minimum and "
+            f"{prefix}the classes are separable, so with C=inf the loss has no minimum and "
             "the probabilities are overconfident (perfect separation); use a finite C",
             SeparationWarning,
         )
     elif solution.stop is not Stop.CONVERGED:
         reached = f"gap {certificate.gap:.2g} is above tol * objective {allowed:.2g}"
         warn(
-            f"{opening}the fit stopped at iteration {len(solution.history)}, "
+            f"{prefix}the fit stopped at iteration {len(solution.history)}, "
             f"as {solution.stop.value}; "
             f"{'the gradient is above tol' if unpenalised else reached}. "
             + _remedy(solution, allowed),

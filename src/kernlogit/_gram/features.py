@@ -171,7 +171,7 @@ class SparseFeatures(Features):
         return Operands.given(out, self.dtype)
 
 
-class KnownProducts(Features):
+class PrecomputedFeatures(Features):
     """Dot products with training points are read from the rows themselves."""
 
     rows: PrecomputedRows
@@ -187,7 +187,7 @@ class KnownProducts(Features):
         return Operands.given(filled(block), self.dtype)
 
 
-class Opaque(Features):
+class OpaqueFeatures(Features):
     """Rows that only a sequence metric or a user's function can read."""
 
     @property
@@ -200,12 +200,12 @@ class Opaque(Features):
 
 @singledispatch
 def features_of(rows: Rows, dtype: Dtype) -> Features:
-    return Opaque(rows, dtype)
+    return OpaqueFeatures(rows, dtype)
 
 
 features_of.register(DenseRows, DenseFeatures)
 features_of.register(SparseRows, SparseFeatures)
-features_of.register(PrecomputedRows, KnownProducts)
+features_of.register(PrecomputedRows, PrecomputedFeatures)
 
 
 def _csr_arrays(X: sparse.csr_array) -> tuple[Array, Array, Array]:

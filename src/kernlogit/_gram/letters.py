@@ -11,7 +11,7 @@ from scipy import sparse
 from .._base.types import Array
 from .._data.rows import Rows
 from .._native import f64
-from .features import Opaque, features_of
+from .features import OpaqueFeatures, features_of
 
 # The letters, and the codes that stand for more than one. Complements have opposite places.
 ALPHABETS = {
@@ -80,7 +80,7 @@ class LetterRows(Rows):
         return sparse.csr_array((weights, words[whole], ends), (len(self), n_words))
 
 
-class LetterFeatures(Opaque):
+class LetterFeatures(OpaqueFeatures):
     rows: LetterRows
 
     @cached_property

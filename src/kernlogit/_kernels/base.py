@@ -27,7 +27,7 @@ MAX_TERMS = _native.f64.MAX_TERMS
 # Printing, comparing and pickling recurse, a few frames for each level.
 MAX_LEVELS = 128
 
-Features: TypeAlias = tuple[int | str, ...] | Callable[[Array], Data]
+ColumnsOrFunction: TypeAlias = tuple[int | str, ...] | Callable[[Array], Data]
 
 
 class Kernel(PickledByPublicName):
@@ -137,7 +137,7 @@ class Kernel(PickledByPublicName):
     def _formula(self) -> Formula:
         return require_kernel(self.expand(), "what expand() returns")._formula()
 
-    def _mapped(self, features: Features) -> Kernel:
+    def _mapped(self, features: ColumnsOrFunction) -> Kernel:
         return Mapped(self, features)
 
     def _extent(self) -> tuple[int, int]:
@@ -230,7 +230,7 @@ class _Node(Kernel):
     def _extent(self) -> tuple[int, int]:
         return self._size
 
-    def _grow_to(self, n_terms: int, levels: int) -> None:
+    def _set_extent(self, n_terms: int, levels: int) -> None:
         if n_terms > MAX_TERMS or levels > MAX_LEVELS:
             raise ValueError(
                 f"a kernel may have {MAX_TERMS:,} terms and {MAX_LEVELS} levels of nesting, but "
@@ -252,7 +252,7 @@ class _Joined(_Node):
             flat += part.parts if isinstance(part, type(self)) else [part]
             n_terms += own_terms
             levels = max(levels, own_levels + (type(part) is not type(self)))
-        self._grow_to(n_terms, levels)
+        self._set_extent(n_terms, levels)
         self._set(parts=tuple(flat))
 
     @property
@@ -308,7 +308,7 @@ class Scaled(_Node):
             factor = checks.number(factor * inner.factor, "a kernel's factor")
             self._set(kernel=inner.kernel)
         n_terms, levels = self.kernel._extent()
-        self._grow_to(n_terms, levels + 1)
+        self._set_extent(n_terms, levels + 1)
         self._set(factor=factor)
 
     @property
@@ -320,7 +320,7 @@ class Scaled(_Node):
         kernel = self.kernel._with(inner) if inner else self.kernel
         return Scaled(kernel, changes.get("factor", self.factor))  # type: ignore[arg-type]
 
-    def _mapped(self, features: Features) -> Kernel:
+    def _mapped(self, features: ColumnsOrFunction) -> Kernel:
         return self.factor * self.kernel._mapped(features)  # so that a chain has one factor
 
     def _formula(self) -> Formula:
@@ -341,11 +341,11 @@ class Mapped(_Node):
     """The one node that maps rows to features: by choosing columns, or by a function."""
 
     kernel: Kernel
-    features: Features
+    features: ColumnsOrFunction
 
     def __post_init__(self) -> None:
         n_terms, levels = self.kernel._extent()
-        self._grow_to(n_terms, levels + 1)
+        self._set_extent(n_terms, levels + 1)
         if isinstance(self.features, tuple):
             for term in self.kernel._formula().terms:
                 if term.maps and isinstance(inner := term.maps[0], Columns):

@@ -34,7 +34,7 @@ def _rates(factor: float, length_scale: Width) -> Array:
         return factor / np.square(length_scale)
 
 
-def _falling(
+def _distance_formula(
     kernel: Kernel,
     rates: ArrayLike,
     metric: type[Metric],
@@ -61,7 +61,7 @@ class _Exponential(Kernel):
         self._set(gamma=_width(self.gamma, "gamma", zero=True))
 
     def _formula(self) -> Formula:
-        return _falling(self, self.gamma, self._metric, Exponential, self._maps)
+        return _distance_formula(self, self.gamma, self._metric, Exponential, self._maps)
 
     def _widened(self, factor: float) -> Kernel:
         return self._with({"gamma": np.divide(self.gamma, factor**self._width_power)})
@@ -158,7 +158,7 @@ class Matern(Kernel):
 
     def _formula(self) -> Formula:
         rates = _rates(2 * self.nu, self.length_scale)
-        return _falling(self, rates, Squared, partial(MaternProfile, nu=self.nu))
+        return _distance_formula(self, rates, Squared, partial(MaternProfile, nu=self.nu))
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class RationalQuadratic(Kernel):
 
     def _formula(self) -> Formula:
         rates = _rates(0.5 / self.alpha, self.length_scale)
-        return _falling(self, rates, Squared, partial(Rational, exponent=self.alpha))
+        return _distance_formula(self, rates, Squared, partial(Rational, exponent=self.alpha))
 
 
 @dataclass(frozen=True)
@@ -229,4 +229,4 @@ class Periodic(Kernel):
 
     def _formula(self) -> Formula:
         rates = _rates(0.5, self.length_scale)
-        return _falling(self, rates, Squared, Exponential, (Circles(self.period),), 2)
+        return _distance_formula(self, rates, Squared, Exponential, (Circles(self.period),), 2)

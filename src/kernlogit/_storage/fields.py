@@ -35,12 +35,12 @@ def held_centers(predictor: Predictor) -> Matrix | Packed | None:
         and are_bits(centers.rows)
     ):
         return Packed.of(centers.rows)
-    return predictor.schema.published(centers.rows)
+    return predictor.schema.public_centers(centers.rows)
 
 
 def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
     predictor, schema = fit.predictor, fit.predictor.schema
-    coef = schema.by_center(predictor.function.centers.rows, predictor.function.coef)
+    coef = schema.public_coef(predictor.function.centers.rows, predictor.function.coef)
     intercept, linear = predictor.function.intercept, predictor.function.linear
     flat = len(predictor.classes) == 2 and not predictor.multilabel
     return {
@@ -84,4 +84,4 @@ def read_centers(fields: dict[str, Plain]) -> tuple[Schema, Rows]:
         schema = PrecomputedSchema(len(fields["coef"]), names)
     else:
         schema = kernel._formula().schema_for(centers, names) or Schema(centers.shape[1], names)
-    return schema, schema.restored(centers)
+    return schema, schema.center_rows(centers)

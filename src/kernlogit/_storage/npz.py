@@ -182,7 +182,7 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         columns = tuple(map(from_description, description.rebuild(header["columns"])))
         table = TableSchema(len(columns), names and tuple(names), columns)
     if table:
-        centers = table.published(table.checked(arrays["centers"], _pools(header, arrays)))
+        centers = table.public_centers(table.checked(arrays["centers"], _pools(header, arrays)))
     plain = centers.unpacked() if isinstance(centers, Packed) else centers
     if plain is not None and not table:
         kernel._read(plain, "centers")

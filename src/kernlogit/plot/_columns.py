@@ -105,7 +105,7 @@ def explanation(
         raise TypeError(f"expected the result of model.explain, got {why!r}")
     if not -len(why.values) <= (row := operator.index(row)) < len(why.values):
         raise IndexError(f"row {row} is not among the {len(why.values)} that were explained")
-    by_row, scores, signs = why._for(label)
+    by_row, scores, signs = why._for_class(label)
     values, score, sign = by_row[row], scores[row], signs[row]
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order[: checks.whole(top, "top")]

@@ -98,7 +98,7 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
             check_classification_targets(labels)
         return y if getattr(y, "ndim", 0) == 1 else labels  # a Series keeps its index
 
-    def _adopt(self, model: Model, X: Data | None = None) -> Self:
+    def _set_fitted(self, model: Model, X: Data | None = None) -> Self:
         """Nothing is set before this, so a fit that fails leaves the earlier one whole."""
         self.model_, self.classes_, self.n_iter_ = model, model.classes, model.result.nit
         self._tell_skl2onnx()

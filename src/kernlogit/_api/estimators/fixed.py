@@ -78,10 +78,12 @@ class KernelLogisticRegression(KernelClassifier):
         data = pipeline.read(
             self._converted(X), self._labels(y), sample_weight, self.kernel, options
         )
-        return self._adopt(model_of(*pipeline.fit_path(data, self.kernel, [self.C], options)), X)
+        return self._set_fitted(
+            model_of(*pipeline.fit_path(data, self.kernel, [self.C], options)), X
+        )
 
     @classmethod
-    def _around(cls, model: Model) -> Self:
+    def _from_model(cls, model: Model) -> Self:
         estimator = cls(
             model.kernel, model.C, fit_intercept=model.fit_intercept, multilabel=model.multilabel
         )
@@ -91,4 +93,4 @@ class KernelLogisticRegression(KernelClassifier):
             )
         elif not model.exact:
             estimator.set_params(landmarks=model.centers)
-        return estimator._adopt(model)
+        return estimator._set_fitted(model)

@@ -77,7 +77,7 @@ class LearnedKernelClassifier(Classifier):
         options = self._options(n_landmarks=None)  # `settings` has it, since it may be "auto"
         model = model_of(learn(*data, groups, settings, options))
         self.kernel_ = model.kernel
-        return self._adopt(model, X)
+        return self._set_fitted(model, X)
 
     @property
     def feature_importances_(self) -> Array:

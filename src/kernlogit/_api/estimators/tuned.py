@@ -84,7 +84,7 @@ class KernelLogisticRegressionCV(KernelClassifier):
         fit, trials, proba = tune(*data, self.kernel, self.cv, groups, options, self.progress)
         self.trials_, self.held_out_proba_, model = trials, proba, model_of(fit)
         self.C_, self.kernel_ = model.C, model.kernel
-        return self._adopt(model, X)
+        return self._set_fitted(model, X)
 
     # skops cannot store a record array that holds objects.
     def __getstate__(self) -> dict[str, object]:

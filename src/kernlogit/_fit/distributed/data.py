@@ -23,7 +23,7 @@ from ..._data.sampling import WeightedSample
 from ..._data.schema import Schema, feature_names
 from ..._gram.points import Points
 from ..workspace import RemoteData
-from .graphs import Delayed, Value, combined, dask, whole
+from .graphs import Delayed, Value, as_node, dask, tree_reduce
 from .shards import DaskShards
 
 
@@ -67,15 +67,17 @@ class Chunks(RemoteData):
                 return [sample_weight] * len(sizes)
             values = given[name]
             values = values if hasattr(values, "iloc") else labelling.as_array(values, name)
-            return _cut([whole(values)], getattr(values, "shape", ())[:1], sizes, name)
+            return _cut([as_node(values)], getattr(values, "shape", ())[:1], sizes, name)
 
         labels = chunks("y")
-        found = [dask.delayed(_label_counts)(part, whole(classes)) for part in labels]
-        listed, counts = combined(found, _added_counts) if classes is None else found[0].compute()
+        found = [dask.delayed(_label_counts)(part, as_node(classes)) for part in labels]
+        listed, counts = (
+            tree_reduce(found, _added_counts) if classes is None else found[0].compute()
+        )
         if counts is not None:
             listed = labelling.classes_among(listed, counts)
         parts = zip(chunks("X"), labels, chunks("sample_weight"), strict=True)
-        shared = whole((table or schema, listed))
+        shared = as_node((table or schema, listed))
         datasets = [dask.delayed(_read_chunk)(*part, shared) for part in parts]
         return cls(table or schema, listed, dask.persist(*datasets), sizes, n_threads)
 
@@ -85,7 +87,7 @@ class Chunks(RemoteData):
     def _gathered(
         self, part: Callable[[Dataset], Value], merge: Callable[[Value, Value], Value]
     ) -> Value:
-        return combined(list(map(whole(part), self.datasets)), merge)
+        return tree_reduce(list(map(as_node(part), self.datasets)), merge)
 
     @property
     def classes(self) -> Array:
@@ -106,7 +108,7 @@ class Chunks(RemoteData):
         draws = [
             dask.delayed(_draw)(data, count, [seed, i]) for i, data in enumerate(self.datasets)
         ]
-        return combined(draws, partial(WeightedSample.merge, count=count)).rows
+        return tree_reduce(draws, partial(WeightedSample.merge, count=count)).rows
 
     def sample(self, count: int) -> Rows:
         counts = np.bincount(
@@ -116,7 +118,7 @@ class Chunks(RemoteData):
             dask.delayed(Dataset.sample)(data, int(own))
             for data, own in zip(self.datasets, counts, strict=False)
         ]
-        return combined(parts, lambda rows, more: rows.joined([more]))
+        return tree_reduce(parts, lambda rows, more: rows.joined([more]))
 
     def shards(self, landmarks: Points, memory: float) -> DaskShards:
         return DaskShards(

@@ -19,12 +19,12 @@ _FAN_IN = 16
 Value = TypeVar("Value")
 
 
-def whole(value: object) -> Delayed:
+def as_node(value: object) -> Delayed:
     """A value as one node of the graph, which Dask does not look inside."""
     return dask.delayed(value, traverse=False)
 
 
-def combined(parts: Sequence[Delayed], merge: Callable[[Value, Value], Value]) -> Value:
+def tree_reduce(parts: Sequence[Delayed], merge: Callable[[Value, Value], Value]) -> Value:
     """Compute and merge in a fixed tree, so that sums repeat and no one task gets everything."""
     while len(parts) > _FAN_IN:
         spans = checks.spans(len(parts), _FAN_IN)

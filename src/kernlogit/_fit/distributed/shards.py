@@ -12,7 +12,7 @@ from ..._data.dataset import Dataset
 from ..._gram.operators import Strips
 from ..._gram.points import Points
 from ..._optimize.shard import Answer, Shard, Shards, add
-from .graphs import Delayed, combined, dask, futures_of, whole
+from .graphs import Delayed, as_node, dask, futures_of, tree_reduce
 
 
 class DaskShards(Shards):
@@ -27,7 +27,7 @@ class DaskShards(Shards):
     ) -> None:
         self.memory, self._n_threads = memory, n_threads
         bare = landmarks.like(landmarks.rows)  # with no features made yet
-        shared, shards = whole((bare, present, memory / sum(sizes))), []
+        shared, shards = as_node((bare, present, memory / sum(sizes))), []
         for index, home in enumerate(_homes(chunks, sizes)):
             with dask.annotate(
                 **({"workers": [home], "allow_other_workers": True} if home else {})
@@ -36,8 +36,8 @@ class DaskShards(Shards):
         self._shards = dask.persist(*shards)
 
     def total(self, method: Callable[..., Answer], *arguments: object) -> Answer:
-        call = whole(partial(_call, method, arguments, self._n_threads))
-        return combined([call(shard) for shard in self._shards], add)
+        call = as_node(partial(_call, method, arguments, self._n_threads))
+        return tree_reduce([call(shard) for shard in self._shards], add)
 
 
 def _homes(chunks: Sequence[Delayed], sizes: Sequence[int]) -> list[str]:
