@@ -138,7 +138,8 @@ def fit(
         random_state=random_state,
     )
     data = pipeline.read(X, y, sample_weight, kernel, options)
-    return model_of(*pipeline.fit_path(data, kernel, [C], options))
+    (fitted,) = pipeline.fit_path(data, kernel, [C], options)
+    return model_of(fitted)
 
 
 def fit_path(

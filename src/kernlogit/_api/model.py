@@ -326,7 +326,7 @@ class Model(PickledByPublicName, _Cache):
 
     @property
     def _fit(self) -> Fit:
-        """Made once, since its centers keep their features from call to call."""
+        """The fields as the lower layers take them. It is cached, with its centers' features."""
         if not hasattr(self, "_cached_fit"):
             object.__setattr__(self, "_cached_fit", fields.fit_from(vars(self)))
         return self._cached_fit
@@ -381,7 +381,7 @@ def model_of(fit: Fit) -> Model:
 
 
 def init_fit(init: object) -> Fit | None:
-    """For the argument `init`."""
+    """The `Fit` inside the argument `init`."""
     if not isinstance(init, Model | None):
         raise TypeError(f"init must be a fitted model, got {init!r}")
     return None if init is None else init._fit

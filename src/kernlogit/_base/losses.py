@@ -75,7 +75,7 @@ class Curvature:
 @dataclass
 class LossValue:
     total: float
-    residuals: Array  # w (p - y), the derivative in the scores
+    residuals: Array  # (rows, scores): w (p - y), the derivative in the scores
     curvature: Curvature
 
     def intercept_terms(self) -> InterceptTerms:
@@ -85,10 +85,10 @@ class LossValue:
 
 @dataclass(frozen=True)
 class Loss:
-    """The weighted cross-entropy against `targets`, an array shaped like the scores."""
+    """The weighted cross-entropy, summed over the rows."""
 
-    targets: Array
-    weights: Array
+    targets: Array  # (rows, scores): each class's share of a row; of two classes, the second's
+    weights: Array  # (rows,)
 
     @classmethod
     def against(cls, scores: Array, weights: Array) -> Loss:

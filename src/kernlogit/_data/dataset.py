@@ -1,4 +1,4 @@
-"""Training data, checked once: what a fit may ask of it, and the kind that is in this process."""
+"""Checked training data: the interface that Dask's chunks share, and the data in this process."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class TrainingData(ABC):
 
     @cached_property
     def present(self) -> Array:
-        """Which classes take part in the solve."""
+        """A mask of the classes that have any weight. It raises if they are fewer than two."""
         return labelling.present_classes(self.classes, self.totals)
 
 
@@ -135,6 +135,7 @@ class Dataset(TrainingData):
         return replace(self[rows], weights=self.weights[rows] / chances[rows])
 
     def weighted_rows(self) -> Self:
+        """Without the rows of zero weight."""
         return self if self.weights.all() else self[np.flatnonzero(self.weights)]
 
     def loss(self, present: Array | None = None) -> Loss:

@@ -25,8 +25,8 @@ _SUM_TOLERANCE = 1e-5
 class Labels:
     """The classes, and for each row either its class's index or a row of probabilities."""
 
-    classes: Array
-    values: Array
+    classes: Array  # (k,)
+    values: Array  # (rows,) indices, or (rows, k)
 
     def __getitem__(self, rows: slice | Array) -> Labels:
         return Labels(self.classes, self.values[rows])
@@ -72,7 +72,7 @@ class Labels:
 
 
 def present_classes(classes: Array, totals: Array) -> Array:
-    """Which classes take part in the solve."""
+    """A mask of the classes that have any weight. Only those take part in the solve."""
     present = totals > 0
     if present.sum() < 2:
         raise ValueError(

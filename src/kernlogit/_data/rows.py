@@ -1,4 +1,4 @@
-"""Checked rows of each kind. All kinds answer the same few questions."""
+"""Checked rows: dense, sparse, or of a precomputed kernel matrix."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _FEW_COLUMNS = 32
 
 
 class Rows:
-    """Some rows of a matrix. Choosing rows copies nothing until their values are asked for."""
+    """The rows `index` of the matrix `source`. Indexing copies nothing until `values` is read."""
 
     # The most rows and columns in a block of kernel values, if it is made outside the tiles.
     block_limit: ClassVar[int | None] = 2048
@@ -68,7 +68,7 @@ class Rows:
 
     @property
     def entries(self) -> Array:
-        """The user's own memory."""
+        """The numbers that `source` stores, not copied."""
         return self.source if isinstance(self.source, np.ndarray) else self.source.data
 
     def blocks(self) -> Iterator[slice]:
@@ -96,7 +96,7 @@ class Rows:
                 yield from (hashlib.blake2b(row, digest_size=16).digest() for row in rows)
 
     def identities(self) -> Iterable[Hashable]:
-        """What tells a row when it comes again among other rows."""
+        """A key for each row, by which a warm start finds it among an earlier fit's centers."""
         return self.keys()
 
     def _row_bytes(self) -> Iterator[bytes]:

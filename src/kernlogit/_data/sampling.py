@@ -13,7 +13,7 @@ from .rows import Rows
 
 
 class WeightedSample(NamedTuple):
-    """The earliest distinct rows so far, and when they came."""
+    """Rows with a random *time* for each. The sample is the distinct rows with the least times."""
 
     rows: Rows
     times: Array

@@ -63,7 +63,7 @@ class Schema:
         raise ValueError(f"{name} has its columns in another order: {got} in place of {wanted}")
 
     def can_start_from(self, earlier: Schema) -> bool:
-        """Whether the centers of a model with the `earlier` schema can meet these rows."""
+        """Whether K(these rows, the centers of a model with the `earlier` schema) is defined."""
         return type(earlier) is type(self) and earlier.n_columns == self.n_columns
 
     def public_centers(self, centers: Rows) -> Matrix | None:
@@ -81,7 +81,7 @@ class Schema:
     def among_training_rows(
         self, centers: Rows, coef: Array, training: Rows, used: Array
     ) -> tuple[Rows, Array]:
-        """Centers that can meet one another, and their coefficients.
+        """The centers in a form for which K(centers, centers) is defined, and their coefficients.
 
         `used` marks the training rows that are centers, if those are known only by their places.
         """

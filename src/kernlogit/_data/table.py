@@ -116,6 +116,8 @@ class TableRows(Rows):
 
 @dataclass(frozen=True)
 class TableSchema(Schema):
+    """The type of each column, which reads its cells as floats."""
+
     columns: tuple[ColumnType, ...] = ()
 
     def read(self, X: object, name: str = "X", *, allow_empty: bool = False) -> TableRows:

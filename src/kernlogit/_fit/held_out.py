@@ -58,7 +58,7 @@ class HeldOut(NamedTuple):
 class Score(NamedTuple):
     log_loss: float  # inf if a fit failed
     held_out: tuple[HeldOut, ...] = ()
-    sound: bool = True
+    sound: bool = True  # False where approximate leave-one-out cannot be trusted
     dropped: bool = False  # after some folds, from which the loss is estimated
 
     def proba(self, n_rows: int, n_classes: int) -> Array:

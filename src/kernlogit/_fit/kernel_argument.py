@@ -76,6 +76,7 @@ def resolve(kernels: Sequence[object], data: TrainingData, options: Options) -> 
 
 
 def _try_on_sample(kernel: Kernel, data: TrainingData) -> None:
+    """Refuse a user's function that is no kernel, and warn of sequences shorter than a word."""
     formula = kernel._formula()
     if formula.is_trusted and not formula.takes_sequences:
         return
@@ -108,6 +109,11 @@ def _resolve(kernel: object, options: Options, data: TrainingData) -> Kernel:
 
 
 def _gamma(rule: str, kernel: str, data: TrainingData) -> float | Array:
+    """Under the rule "variance", one over the sum of the columns' typical distances.
+
+    If the columns are in very different units, each is first divided by its own, and so gets a
+    gamma of its own.
+    """
     n_columns = data.schema.n_columns
     if rule == "auto":
         return 1 / n_columns

@@ -23,7 +23,7 @@ _CANDIDATES = 16
 
 def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
     """Those that the options ask for. None is an exact fit."""
-    data.present  # noqa: B018 (refuses one class before any work is done)
+    data.present  # noqa: B018 (raises if y has only one class, before any work is done)
     if options.landmarks is not None:
         landmarks = data.schema.read(options.landmarks, "landmarks")
         require_room(len(landmarks), options.local_memory)
@@ -44,7 +44,7 @@ def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
 def more_landmarks(data: Dataset, count: int, earlier: Expansion | None, seed: int) -> Rows:
     """Up to `count`: the centers of an `earlier` fit, and more that are drawn where it errs.
 
-    In an exact fit a row's multiplier is C times its residual, so such rows carry the function.
+    In an exact fit a row's coefficient is C times its residual, so such rows carry the function.
     """
     if earlier is None:
         return data.draw(count, seed)

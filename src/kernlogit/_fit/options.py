@@ -44,7 +44,7 @@ class Options:
         self.seed = checks.seed(self.random_state) if self.seed < 0 else self.seed
 
     def coarse(self, tol: float) -> Options:
-        """For a fit on the way to the one that the user gets."""
+        """For a trial fit: to this tolerance, with no certificate and no warning."""
         solver = Solver(tol=tol, falls_back=False, certifies=False)
         return replace(self, solver=solver, warning=None)
 

@@ -16,12 +16,13 @@ from .options import Options
 from .predictor import Expansion, Fit
 from .train import train
 
-# The data must give the fit's objective to this share, or to its gap up to the second share.
+# J on the data must match the fit's within the first share of J, plus the fit's gap. The gap
+# counts for at most the second share.
 _SAME_OBJECTIVE, _MOST_SLACK = 1e-6, 1e-3
 
 
 def read(X: object, y: object, sample_weight: object, kernel: object, options: Options) -> Dataset:
-    """The last sight of X, which is read as the `kernel` argument takes it."""
+    """Check the user's arguments. `kernel` decides if X holds numbers, a table or objects."""
     kind = MultilabelDataset if options.multilabel else Dataset
     schema, rows = kernel_argument.read_rows(kernel, X)
     return kind.read(schema, rows, X, y, sample_weight, options.classes, options.class_weight)
@@ -32,7 +33,7 @@ def fit_path(
 ) -> list[Fit]:
     """A fit for each C, from a `kernel` argument in any form."""
     checked = [_C_per_label(C, data) if options.multilabel else checks.penalty_C(C) for C in Cs]
-    options.solver.method_for(max(float(np.max(C)) for C in checked))
+    options.solver.method_for(max(float(np.max(C)) for C in checked))  # refuses Newton at C=inf
     with parallel.limit(options.n_threads):
         landmarks = choose_landmarks(data, options)
         (resolved,) = kernel_argument.resolve([kernel], data, options)
@@ -49,7 +50,10 @@ def _C_per_label(C: object, data: TrainingData) -> Array:
 def read_again(
     fit: Fit, X: object, y: object, sample_weight: object, class_weight: object
 ) -> tuple[Dataset, Expansion]:
-    """What a model was fitted on, and its function with centers that can meet those rows."""
+    """What a model was fitted on, and its function in a form that can score those rows.
+
+    The form differs only for a precomputed kernel, whose centers become rows of X.
+    """
     predictor, schema = fit.predictor, fit.predictor.schema
     if predictor.multilabel:
         raise ValueError(

@@ -38,10 +38,11 @@ def train(
     if landmarks is None and isinstance(data, Dataset):
         data = data.weighted_rows()
     workspace = workspace_for(data, kernel, landmarks, options)
+    # Many labels are a two-class problem each. Otherwise there is one, with the data's own loss.
     labels = list(data.each()) if isinstance(data, MultilabelDataset) else []
     losses = [label.loss() for label in labels] if labels else [None]
     prefixes = [f"for the label {name!r}, " for name in data.classes.tolist()] if labels else [""]
-    fits: dict[bytes, Fit] = {}
+    fits: dict[bytes, Fit] = {}  # by the bytes of C, so that a repeated C is solved once
     for C in sorted(Cs, key=np.max):
         if (key := np.asarray(C).tobytes()) in fits:
             continue
@@ -66,7 +67,10 @@ def _warm_starts(
     init: Fit | None,
     earlier: Expansion | None,
 ) -> tuple[list[Array | None], float | None]:
-    """A start for each problem, where one beats the constant model; and the C that they solve."""
+    """An x to start each problem from, or None if that is worse than the constant model.
+
+    With them comes the C that they were optimal for, which spares the solver its smaller Cs.
+    """
     solved_C, multilabel = (
         max(problem.C for problem in problems),
         isinstance(data, MultilabelDataset),
@@ -97,6 +101,7 @@ def _assemble(
     solutions: Sequence[Solution[IterateT]],
     exact: bool,
 ) -> Fit:
+    """One fit from the solution for each label, or from the only one."""
     multilabel, fit_intercept = (
         isinstance(data, MultilabelDataset),
         solutions[0].problem.fit_intercept,
@@ -115,7 +120,7 @@ def _assemble(
 
 
 def _with_absent_classes(function: Expansion, present: Array) -> Expansion:
-    """The inverse of `Predictor.solved`."""
+    """From the solver's columns to one for each class: the inverse of `Predictor.solved`."""
     if len(present) == 2:
         return function
 

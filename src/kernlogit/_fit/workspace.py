@@ -107,11 +107,11 @@ class Workspace(ABC, Generic[IterateT]):
 
     @abstractmethod
     def expansion(self, unknowns: Array, intercept: Array) -> Expansion:
-        """The function at a problem's x."""
+        """The function at a problem's x, split into (unknowns, scores) and (scores,)."""
 
     @abstractmethod
     def unknowns(self, function: Expansion) -> Array:
-        """The other way, as nearly as can be, from a function with any centers."""
+        """A warm start: the unknowns that come nearest to a function with any centers."""
 
 
 class ExactWorkspace(Workspace[ExactIterate]):
@@ -137,7 +137,7 @@ class ExactWorkspace(Workspace[ExactIterate]):
         return Expansion(self.centers, unknowns, intercept, linear)
 
     def unknowns(self, function: Expansion) -> Array:
-        """Rows that were there before keep their multipliers, and new ones start from zero."""
+        """Rows that were there before keep their coefficients, and new ones start from zero."""
         numbers: dict[object, int] = {}
         old, new = (
             np.array([numbers.setdefault(row, len(numbers)) for row in points.rows.identities()])
@@ -208,7 +208,8 @@ def workspace_for(
     data: TrainingData, kernel: Kernel, landmarks: Rows | None, options: Options
 ) -> Workspace:
     if landmarks is None and kernel._formula().has_bounds:
-        # Bounds have no place among an exact fit's multipliers, but this has the same optimum.
+        # Monotone columns bound the sparse part's coefficients, which are unknowns only in a
+        # landmark fit. With every row as a landmark, that has the exact optimum.
         require_room(len(data), options.local_memory)
         landmarks = data.draw(len(data), options.seed)
     if landmarks is not None:

@@ -22,9 +22,10 @@ _NOISE_PROBES = 4
 class Basis:
     """K = R R' on `points`: the landmarks that float64 can tell apart, in pivot order.
 
-    In the coordinates a = R' c the penalty c' K c is |a|^2. The other landmarks get no
-    coordinate. If they were drawn, they are left out of `kept`, and so out of the model. If the
-    user `chose` them they stay, and unless they are mere repeats the basis is `incomplete`.
+    R is `lower`, of shape (rank, rank). In the coordinates a = R' c the penalty c' K c is |a|^2.
+    The other landmarks get no coordinate. If they were drawn, they are left out of `kept`, and so
+    out of the model. If they were `chosen` by the user they stay, and unless they are mere repeats
+    the basis is `incomplete`.
     """
 
     def __init__(self, landmarks: Points, chosen: bool = False) -> None:
@@ -44,13 +45,13 @@ class Basis:
         return len(self.lower)
 
     def coefficients(self, coordinates: Array, width: int | None = None) -> Array:
-        """The multipliers of the first `width` points, from as many coordinates."""
+        """c = R^-T a, of shape (width, scores), from the first `width` coordinates."""
         leading = _with_rows(coordinates[:width], len(self))
-        multipliers = algebra.solve(self.lower, leading, transposed=True)
-        return _with_rows(multipliers, width or len(self.points))
+        coef = algebra.solve(self.lower, leading, transposed=True)
+        return _with_rows(coef, width or len(self.points))
 
     def whiten(self, gradient: Array) -> Array:
-        """A gradient in the leading multipliers as one in the coordinates; zero in the rest."""
+        """R^-1 g: a gradient in the leading coefficients as one in the coordinates, zero-padded."""
         whitened = algebra.solve(self.lower, _with_rows(gradient, len(self)))
         return _with_rows(whitened[: len(gradient)], len(self))
 
@@ -63,7 +64,7 @@ class Basis:
         return np.maximum(left, 0)
 
     def by_landmark(self, coordinates: Array) -> Array:
-        """The multiplier of every kept landmark, in their first order."""
+        """The coefficient of every kept landmark, in their first order."""
         coef = np.zeros((len(self.kept), coordinates.shape[1]))
         coef[np.searchsorted(self.kept, self._pivots)] = self.coefficients(coordinates)
         return coef

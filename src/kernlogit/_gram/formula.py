@@ -20,7 +20,7 @@ from .words import Letters
 
 @dataclass(frozen=True)
 class Term:
-    """A profile of a metric of the features that `maps` make, in turn, from the rows."""
+    """k(x, y) = profile(metric(phi(x), phi(y))), where phi is each of `maps` in turn."""
 
     name: str
     metric: Metric
@@ -43,6 +43,8 @@ Step: TypeAlias = Term | float | Join
 
 @dataclass(frozen=True)
 class Formula:
+    """A kernel in postfix order: 2 * a + b has the steps (a, 2.0, b, "add")."""
+
     steps: tuple[Step, ...]
     depth: int = 1  # of the stack that running it needs
 
@@ -116,7 +118,7 @@ class Formula:
 
     @cached_property
     def has_product(self) -> bool:
-        """Whether it is a weighted sum of metrics that may each spare their matrix."""
+        """Whether K @ V can be found as F (G' V) from features, without the entries of K."""
         plain = (term.metric.has_product and term.profile == Power() for term in self.terms)
         return all(plain) and "multiply" not in self.steps
 

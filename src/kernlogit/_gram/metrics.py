@@ -39,7 +39,7 @@ class Metric:
     from_products: ClassVar[bool] = False
     summand_cost: ClassVar[int] = 1
     has_derivative: ClassVar[bool] = True
-    has_product: ClassVar[bool] = False  # whether `product` may spare the matrix
+    has_product: ClassVar[bool] = False  # whether it defines `product` and `product_cost`
 
     def operands(self, rows: Features, columns: Features) -> Operands:
         operands = rows.operands(self.name, self.scales, columns)

@@ -26,7 +26,10 @@ _FEW_ROWS, _FEW_ROWS_WORK = 64, 4e6
 
 
 class Points:
-    """Rows to be evaluated in one precision. Features are made when first needed."""
+    """`rows` under a kernel's `formula`, in one precision: either side of a kernel matrix.
+
+    The features of each term are made when first needed, and kept.
+    """
 
     def __init__(self, formula: Formula, rows: Rows, dtype: Dtype = DOUBLE) -> None:
         self.formula = formula
@@ -87,10 +90,11 @@ class Points:
         return {id(term): place for place, term in enumerate(self.formula.terms)}
 
     def like(self, rows: Rows) -> Points:
-        """Other rows under the same kernel, in a form that can meet these."""
+        """Other rows under the same formula, in the same precision."""
         return Points(self.formula, rows, self.dtype)
 
     def after(self, maps: tuple[Map, ...]) -> Rows:
+        """The rows after each of these maps in turn."""
         if maps not in self._mapped:
             self._mapped[maps] = maps[-1](self.after(maps[:-1]))
         return self._mapped[maps]

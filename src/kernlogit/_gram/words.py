@@ -162,7 +162,7 @@ class GappedWords(Metric):
         return V.shape[1] * cost
 
     def _kept(self, columns: Features) -> list[tuple[Array, Array]]:
-        """The last multipliers and their tables: a model's are the same in every call."""
+        """The last coefficients and their tables: a model's are the same in every call."""
         return self._remembered(columns, "tables", lambda _: [(np.zeros(0), np.zeros(0))])
 
     def product(self, rows: Features, columns: Features, V: Array) -> Array:

@@ -135,6 +135,7 @@ class Kernel(PickledByPublicName):
         return self
 
     def _formula(self) -> Formula:
+        """The kernel as the native code evaluates it. Each built-in kernel overrides this."""
         return require_kernel(self.expand(), "what expand() returns")._formula()
 
     def _mapped(self, features: ColumnsOrFunction) -> Kernel:
@@ -168,10 +169,11 @@ class Kernel(PickledByPublicName):
         return _read_for(self._formula(), X, name)
 
     def _at(self, rows: Rows) -> Points:
+        """The rows under this kernel, in float64."""
         return Points(self._formula(), rows)
 
     def _pair(self, X: object, Y: object, *arrays: Array) -> tuple[Points, Points | None]:
-        """Rows and columns, in float32 if all the inputs are. No columns stands for the rows."""
+        """X and Y as points, in float32 if all the inputs are. The second is None if Y is X."""
         columns_of, rows = _read_for(formula := self._formula(), X, "X")
         others = [] if Y is None or Y is X else [columns_of.read(Y, "Y")]
         inputs = *(part.source for part in (rows, *others)), *arrays

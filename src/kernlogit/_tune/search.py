@@ -60,7 +60,7 @@ class KernelSearch:
         self._C_units = [n_distinct / float(trace or data.weights.sum()) for trace in traces]
 
     def run(self, scorer_of: Callable[[Kernel], Scorer]) -> tuple[Trial, Score]:
-        """KernelSearch every kernel with one way of scoring, and return the best of those trials."""
+        """Search every kernel with one way of scoring, and return the best of those trials."""
         self._best = None
         for index, kernel in enumerate(self._kernels):
             best_log_Cs: dict[float, float] = {}

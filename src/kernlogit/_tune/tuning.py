@@ -70,7 +70,7 @@ def tune(
             options.warning or ConvergenceWarning,
         )
     chosen = set(map(id, best))
-    rows = [
+    rows: list[tuple[object, ...]] = [
         (t.candidate, t.kernel, t.width, t.C, t.log_loss, t.method, id(t) in chosen, t.label)
         for t in trials
     ]
