@@ -85,14 +85,13 @@ class Dataset(TrainingData):
     ) -> Self:
         """From the user's arguments. `rows` were read from X."""
         require_same_order({"X": X, "y": y, "sample_weight": sample_weight})
-        labels = cls._labels(y, len(rows), classes)
+        multilabel = cls is MultilabelDataset
+        labels = (labelling.read_many if multilabel else labelling.read)(y, len(rows), classes)
         weights = checks.weights(sample_weight, len(rows))
-        if cls is MultilabelDataset:
+        if multilabel:  # a row with no known label has no weight
             weights = weights * ~np.isnan(labels.values).all(axis=1)
         data = cls(schema, rows, labels, weights)
         return data if class_weight is None else data.with_class_weight(class_weight)
-
-    _labels = staticmethod(labelling.read)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -147,8 +146,6 @@ class MultilabelDataset(Dataset):
     """Rows with a column of `labels` for each yes/no label, which is NaN where that is unknown."""
 
     class_weight: object = None
-
-    _labels = staticmethod(labelling.read_many)  # type: ignore[assignment]
 
     def each(self) -> Iterator[Dataset]:
         """Each label as two classes. Rows where it is unknown have no weight."""

@@ -136,10 +136,6 @@ class Rows:
             out[block] = self[block].values
         return out
 
-    def negative_column(self) -> int | None:
-        columns = (self.values < 0).nonzero()[1]
-        return int(columns[0]) if len(columns) else None
-
     def unit_length(self) -> Rows:
         """Each row divided by its length. A row of zeros stays so."""
         rows = self

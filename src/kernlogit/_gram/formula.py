@@ -12,7 +12,7 @@ from .._data.schema import Schema
 from .._data.table import TableSchema, columns_schema
 from .embedding import Embedding
 from .linear import SparseBlocks
-from .maps import Bits, Columns, Map
+from .maps import Columns, Map
 from .metrics import Given, Metric
 from .profiles import Power, Profile
 from .words import Letters
@@ -111,10 +111,6 @@ class Formula:
                     f"{term.name} takes the strings as they are, or their column with on(name)"
                 )
         return SequenceSchema()
-
-    @property
-    def packs_bits(self) -> bool:
-        return any(Bits() in term.maps for term in self.terms)
 
     @cached_property
     def has_product(self) -> bool:

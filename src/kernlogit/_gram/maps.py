@@ -90,8 +90,8 @@ class NonNegative(Map):
     kernel: str
 
     def __call__(self, rows: Rows) -> Rows:
-        if (column := rows.negative_column()) is not None:
-            label = checks.column_label(column, rows.names)
+        if len(columns := (rows.values < 0).nonzero()[1]):
+            label = checks.column_label(int(columns[0]), rows.names)
             raise ValueError(
                 f"{self.kernel} needs non-negative features, but {label} has a negative value"
             )

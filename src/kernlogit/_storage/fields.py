@@ -10,6 +10,7 @@ from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
 from .._fit.predictor import Expansion, Fit, Linear, Predictor
 from .._gram.bits import Packed, are_bits
+from .._gram.maps import Bits
 from .._gram.points import Points
 from .._kernels import dot
 from .._kernels.base import Kernel
@@ -29,11 +30,8 @@ def require_known(version: object, what: str) -> None:
 def held_centers(predictor: Predictor) -> Matrix | Packed | None:
     """A copy of the centers as users see them, except that bits are packed."""
     centers = predictor.function.centers
-    if (
-        centers.formula.packs_bits
-        and isinstance(centers.rows, DenseRows)
-        and are_bits(centers.rows)
-    ):
+    takes_bits = any(Bits() in term.maps for term in centers.formula.terms)
+    if takes_bits and isinstance(centers.rows, DenseRows) and are_bits(centers.rows):
         return Packed.of(centers.rows)
     return predictor.schema.public_centers(centers.rows)
 
