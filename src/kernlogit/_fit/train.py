@@ -71,15 +71,10 @@ def _warm_starts(
 
     With them comes the C that they were optimal for, which spares the solver its smaller Cs.
     """
-    solved_C, multilabel = (
-        max(problem.C for problem in problems),
-        isinstance(data, MultilabelDataset),
-    )
-    if (
-        init
-        and init.predictor.multilabel == multilabel
-        and data.schema.can_start_from(init.predictor.schema)
-    ):
+    solved_C = max(problem.C for problem in problems)
+    multilabel = isinstance(data, MultilabelDataset)
+    alike = init and init.predictor.multilabel == multilabel
+    if init and alike and data.schema.can_start_from(init.predictor.schema):
         earlier, solved_C = init.predictor.solved, float(np.max(init.C))
     if earlier is None or earlier.coef.shape[1] != sum(problem.n_scores for problem in problems):
         return [None] * len(problems), None
@@ -102,10 +97,8 @@ def _assemble(
     exact: bool,
 ) -> Fit:
     """One fit from the solution for each label, or from the only one."""
-    multilabel, fit_intercept = (
-        isinstance(data, MultilabelDataset),
-        solutions[0].problem.fit_intercept,
-    )
+    multilabel = isinstance(data, MultilabelDataset)
+    fit_intercept = solutions[0].problem.fit_intercept
     parts = (each.problem.split(each.certificate.iterate.x) for each in solutions)
     function = workspace.expansion(*map(np.hstack, zip(*parts, strict=True)))
     numbers = [(s.problem.C, s.certificate.iterate.value, s.certificate.gap) for s in solutions]
