@@ -46,7 +46,7 @@ def extensions():
             depends=[header.as_posix() for header in NATIVE.glob("*.h")],
             define_macros=[("KL_SINGLE", "1")] if name.endswith("f32") else [],
         )
-        for name in [*names, "dense", "sparse", "splines", "cpu"]
+        for name in [*names, "dense", "sparse", "splines", "trees", "cpu"]
     ]
 
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
-from kernlogit._learn import ascent, effort, validation
+from kernlogit._learn import ascent, validation
 from kernlogit._learn.learned import Learned
 
 from .tables import customers
@@ -133,46 +133,6 @@ def test_a_rare_flag_and_an_interaction_are_kept():
     y = 3 * X[:, 0] * X[:, 1] + 9 * X[:, 3] - 2 > rng.logistic(size=4000)
     shares = kl.learn(X, y).importances
     assert min(shares[0], shares[1], shares[3]) > 0 == shares[2]
-
-
-@pytest.fixture(scope="module")
-def regimes():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.integers(6, size=(5000, 8)), columns=list("abcdefgh"))
-    X["kind"] = rng.choice(list("uvwxyz"), 5000)
-    scores = np.zeros(5000)
-    for kind in "uvwxyz":  # each kind has rules of its own
-        for p, q in rng.permutation(list("abcdefgh"))[:4].reshape(2, 2):
-            scores += 8 * ((X.kind == kind) & (X[p] > 2) & (X[q] > 1))
-    y = scores - 4 > rng.logistic(size=5000)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(effort, "_FOREST_ROWS", 0)
-        patch.setattr(effort, "_FOREST_LEVEL", effort.LEVELS[2])
-        return X, y, kl.learn(X[:3000], y[:3000], n_landmarks=150)
-
-
-def test_a_forest_joins_the_kernel_where_it_pays(regimes, tmp_path):
-    X, y, model = regimes
-    assert model.converged
-    assert model.kernel.forests
-    assert not kl.learn(*noisy(16_000)).kernel.forests
-    plain = kl.learn(X[:3000], y[:3000], n_landmarks=150)
-    losses = [log_loss(y[3000:], each.predict_proba(X[3000:])) for each in (model, plain)]
-    assert losses[0] < losses[1]
-    assert kl.check_kernel(model.kernel, X[:200]).positive
-    model.save(tmp_path / "model.npz")
-    for copy in kl.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)):
-        assert_allclose(copy.predict_proba(X), model.predict_proba(X))
-
-
-def test_a_forest_is_exported_explained_and_compressed(regimes):
-    onnxruntime, (X, y, model) = pytest.importorskip("onnxruntime"), regimes
-    feeds = {name: X[[name]].to_numpy(object if name == "kind" else float) for name in X}
-    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
-    assert_allclose(session.run(None, feeds)[1], model.predict_proba(X), atol=1e-8)
-    why = model.explain(X[:2], X[:5])
-    assert_allclose(why.base + why.values.sum(axis=1), model.decision_function(X[:2]))
-    assert model.compress(X[:3000], y[:3000], n_centers=30).converged
 
 
 def test_leaving_a_column_out_is_as_if_all_rows_agreed_in_it():

@@ -88,9 +88,11 @@ def fit(
     if (
         isinstance(kernel, Kernel)
         and (linear := kernel._formula().linear)
+        and not linear.lone_trees
         and (table := table_of(kernel))
     ):
-        name = list(table.kinds)[linear.blocks[0].columns[0]]
+        refused = next(block for block in linear.blocks if block.kind != "trees")
+        name = list(table.kinds)[refused.columns[0]]
         raise ValueError(
             f"a Dask fit cannot take column {name!r}, which is monotone or holds text or many "
             f'levels; use kl.fit, or learn the kernel with kinds={{{name!r}: "ignore"}}'

@@ -92,7 +92,7 @@ class Model(PickledByPublicName, _Cache):
         From `learn`: the weighted mean log-loss on rows that neither the kernel nor the fit had
         seen. None for other models, or if there were too few rows to hold any out.
     sparse_part : dict or None
-        For a table with text or many levels: the ``ids`` and ``coef`` of each word and level. It
+        For a table with text, many levels or trees: the ``ids`` and ``coef`` of their features. It
         adds to the scores, in place of the kernel's own term for them. The centers keep no text.
 
     Examples

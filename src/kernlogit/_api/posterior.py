@@ -11,7 +11,7 @@ from scipy.optimize import OptimizeResult
 from .._base import checks, parallel
 from .._base.pickling import PickledByPublicName
 from .._base.types import Array, Data
-from .._explain.variances import Laplace, approximate
+from .._explain.variances import Laplace, approximate, centers_at
 from .._fit.pipeline import read_again
 from .._fit.predictor import Fit
 from .._storage import fields, legacy
@@ -21,8 +21,8 @@ from .._storage.description import Plain
 class Posterior(PickledByPublicName):
     """The Laplace approximation around a fit, from `Model.posterior`.
 
-    It takes at most 12,000 centers, times the classes if there are more than two. With a
-    sparse part, every training row counts as a center.
+    It takes at most 12,000 centers, times the classes if there are more than two. With
+    text, many levels or monotone columns, every training row counts as a center.
 
     References
     ----------
@@ -70,7 +70,7 @@ class Posterior(PickledByPublicName):
             rows = fit.predictor.schema.center_rows(kept)
         else:
             rows = own.rows.holding(kept)
-        self._laplace = Laplace(fit, fit.predictor.kernel._at(rows), **state["factors"])
+        self._laplace = Laplace(fit, centers_at(fit, rows), **state["factors"])
 
     def score_variance(
         self, X: Data, *, diagonal: ArrayLike | None = None, n_threads: int | None = None

@@ -50,7 +50,7 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
     numbers: dict[bytes, int] = {}
     distinct = np.array([numbers.setdefault(key, len(numbers)) for key in rows.keys()])  # noqa: SIM118
     first, n_rows = np.unique(distinct, return_index=True)[1], len(rows)
-    once_each = len(np.unique(distinct * len(labels.classes) + labels.hard())) == n_rows
+    once_each = np.diff(np.sort(distinct * len(labels.classes) + labels.hard())).all()
     counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
     few = len(first) <= _FEW_ROWS and counts.sum() >= _OFTEN * len(first)
     if few or (len(first) < n_rows and _occupancy(rows[first]) >= _CROWDED):
@@ -68,13 +68,14 @@ def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
     """
     if not disagrees.any():
         return disagrees
-    rarity = np.zeros(len(rows))
+    rarity, by_chance = np.zeros(np.count_nonzero(repeats)), repeats.copy()
     for column in rows.dense().T if rows.is_dense else ():
-        _, places, sizes = np.unique(column, return_inverse=True, return_counts=True)
-        rarity -= np.log(sizes)[places]
+        ordered, own = np.sort(column), column[repeats]
+        rarity -= np.log(ordered.searchsorted(own, "right") - ordered.searchsorted(own))
     ranks = np.unique(rarity.round(6), return_inverse=True)[1]
-    excess = np.cumsum(np.bincount(ranks, repeats * (disagrees - _DISAGREEING)))
-    return repeats & (ranks <= excess.argmax()) & (excess.max() > 0)
+    excess = np.cumsum(np.bincount(ranks, disagrees[repeats] - _DISAGREEING))
+    by_chance[repeats] = (ranks <= excess.argmax()) & (excess.max() > 0)
+    return by_chance
 
 
 def _occupancy(distinct: Rows) -> float:

@@ -19,7 +19,7 @@ from .._base.types import Array
 from .._data.rows import Rows
 from .._fit.predictor import Expansion, Linear
 from .._gram.linear import SparseBlocks
-from .._gram.swaps import Hybrids, make_walks, used_columns
+from .._gram.swaps import make_walks, used_columns
 
 MOST_EXACT_COLUMNS = 8
 # Each background row has a pair of orders, or more if there would be fewer pairs than this.
@@ -88,7 +88,7 @@ def _routes(
 def _of_kernel(
     function: Expansion, rows: Rows, background: Rows, routes: Routes, count_row: Callable[[], None]
 ) -> Array:
-    hybrids, found = Hybrids(function.centers, function.coef, background.joined([rows])), []
+    hybrids, found = function.hybrids(background.joined([rows])), []
     per_row = routes.weights.shape[1] * max(len(function.coef), 128 * function.coef.shape[1])
     for span in checks.spans(len(rows), max(1, int(_VALUES_AT_ONCE / per_row))):
         row, route = np.mgrid[span, : len(routes.starts)].reshape(2, -1)

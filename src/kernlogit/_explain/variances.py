@@ -63,11 +63,11 @@ class Laplace(NamedTuple):
         return self.fit.C * unexplained
 
     def _in_basis(self, rows: Rows, diagonal: Array, root: Array, count: int) -> Array:
-        features = _features(rows, self.centers, root, self.fit.fit_intercept)
+        features = _features(rows, self.centers, root, self.fit)
         contrasts = np.eye(count) - (1 / count if count > 1 else 0)
         solved = (algebra.solve_rows(np.kron(row, features), self.lower) for row in contrasts)
         variances = np.array(list(map(_squared_norms, solved)))
-        if self.fit.exact or self.fit.predictor.function.linear:
+        if _spans_all_rows(self.fit):
             # The data says nothing of what lies outside the centers' span.
             outside = diagonal - _squared_norms(features[:, int(self.fit.fit_intercept) :])
             variances += self.fit.C * contrasts[0, 0] * np.maximum(outside, 0)
@@ -77,12 +77,13 @@ class Laplace(NamedTuple):
 def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     """`data` and `function` are from `read_again`."""
     centers, C, (n_centers, n_scores) = function.centers, float(fit.C), function.coef.shape
-    used, exact = np.flatnonzero(data.weights), fit.exact or bool(function.linear)
-    if function.linear:  # no landmarks span its features
-        centers, n_centers = fit.predictor.kernel._at(data.rows[used]), len(used)
+    used, exact = np.flatnonzero(data.weights), _spans_all_rows(fit)
+    if exact and function.linear:
+        centers, n_centers = centers_at(fit, data.rows[used]), len(used)
     if n_centers * n_scores > MAX_UNKNOWNS:
         most = MAX_UNKNOWNS // n_scores
-        fewer = f"{most} rows" if function.linear else f"n_landmarks={most}"
+        has_sparse_part = function.linear and not function.linear.blocks.lone_trees
+        fewer = f"{most} rows" if has_sparse_part else f"n_landmarks={most}"
         raise ValueError(
             f"the posterior takes at most {MAX_UNKNOWNS:,} centers times columns of scores, "
             f"but this model has {n_centers:,} x {n_scores}; "
@@ -104,13 +105,24 @@ def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
 
     def parts() -> Iterator[WeightedFeatures]:
         for span in _spans(len(data), len(root) * n_scores):
-            features = _features(data.rows[span], centers, root, fit.fit_intercept)
+            features = _features(data.rows[span], centers, root, fit)
             yield [features] * n_scores, Curvature(curvature.weights[span])
 
     hessian = Hessian(parts, C, fit.fit_intercept)
     if hessian.ridge > _MOST_RIDGE:
         raise ValueError("the Hessian is singular in float64: standardise X, or lower C")
     return Laplace(fit, centers, hessian.lower, root)
+
+
+def _spans_all_rows(fit: Fit) -> bool:
+    """Whether every training row is a center. No landmarks span the features of levels or words."""
+    linear = fit.predictor.function.linear
+    return fit.exact or bool(linear and not linear.blocks.lone_trees)
+
+
+def centers_at(fit: Fit, rows: Rows) -> Points:
+    whole = fit.predictor.kernel._at(rows)
+    return whole if _spans_all_rows(fit) else Points(whole.formula.without_linear, whole.rows)
 
 
 def _spans(n_rows: int, width: int) -> Iterator[slice]:
@@ -121,12 +133,17 @@ def _squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _features(rows: Rows, centers: Points, root: Array, fit_intercept: bool) -> Array:
-    """Any column of ones, then root^-1 k(x). On these, the prior is C times the identity."""
-    features = np.ones((len(rows), fit_intercept + len(root)))
+def _features(rows: Rows, centers: Points, root: Array, fit: Fit) -> Array:
+    """Any column of ones, root^-1 k(x), and any trees beside landmarks. Their prior is C I."""
+    first = int(fit.fit_intercept)
+    features = np.ones((len(rows), first + len(root)))
     if len(root):
-        blocks.values(centers.like(rows), centers, features[:, int(fit_intercept) :])
-        algebra.solve_rows(features[:, int(fit_intercept) :], root)
+        blocks.values(centers.like(rows), centers, features[:, first:])
+        algebra.solve_rows(features[:, first:], root)
+    linear = fit.predictor.function.linear
+    if linear and (trees := linear.blocks.lone_trees) and not fit.exact:
+        scale = np.sqrt([linear.blocks.blocks[0].amplitude])
+        return np.hstack([features, trees.features(rows) * scale])
     return features
 
 

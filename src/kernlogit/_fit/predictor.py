@@ -17,8 +17,9 @@ from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.table import TableRows
 from .._gram import blocks
-from .._gram.linear import SparseBlocks
+from .._gram.linear import ID_BITS, SparseBlocks
 from .._gram.points import Points
+from .._gram.swaps import Hybrids, TreeHybrids
 from .._kernels.base import Kernel
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
@@ -44,12 +45,27 @@ class Linear(NamedTuple):
         return found._replace(sample=found.by_block(training.spread(_SAMPLED_ROWS)))
 
     def by_block(self, rows: Rows) -> Array:
-        """The scores of each block, of shape (blocks, rows, scores)."""
+        """The scores of each block, of shape (blocks, rows, scores).
+
+        The trees' are left at zero: their columns interact, so `Expansion.hybrids` has them.
+        """
         design, count = self.blocks.design(rows), len(self.blocks.blocks)
         own, numbers = design.aligned(self.ids, self.coef), design.blocks[:, np.newaxis]
+        if self.blocks.trees:
+            own *= numbers != self.blocks.tree_block
         return np.array([design.times(own * (numbers == number)) for number in range(count)])
 
+    @property
+    def tree_coef(self) -> Array:
+        """Of the trees' unscaled sums."""
+        number = self.blocks.tree_block
+        return (
+            self.coef[self.ids >> ID_BITS == number] * self.blocks.blocks[number].amplitude ** 0.5
+        )
+
     def scores(self, rows: Rows) -> Array:
+        if trees := self.blocks.lone_trees:  # a design matrix would take longer than a few rows do
+            return trees.features(rows) @ self.tree_coef
         design = self.blocks.design(rows)
         return design.times(design.aligned(self.ids, self.coef))
 
@@ -76,6 +92,13 @@ class Expansion(NamedTuple):
         return (
             self.linear.scores(rows) if self.linear else np.zeros((len(rows), len(self.intercept)))
         )
+
+    def hybrids(self, rows: Rows) -> Hybrids:
+        """They score all but the intercept and the blocks of `Linear.by_block`."""
+        trees = None
+        if self.linear and self.linear.blocks.trees:
+            trees = TreeHybrids(self.linear.blocks.trees, self.linear.tree_coef, rows)
+        return Hybrids(self.centers, self.coef, rows, trees)
 
     def with_columns(self, change: Callable[[Array], Array], intercept: Array) -> Expansion:
         """With the same change to the columns of all coefficients."""

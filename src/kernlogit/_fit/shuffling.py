@@ -9,7 +9,7 @@ from .._base.types import Array
 from .._data.column_types import Ignored
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._gram.swaps import Hybrids, make_walks, used_columns
+from .._gram.swaps import make_walks, used_columns
 from .predictor import Expansion, Fit, Predictor
 
 # Rows that are shuffled: as many as so many kernel values allow, within bounds.
@@ -32,7 +32,7 @@ def shuffled_scores(
     `by_block` stands in for the scores of each block of the sparse part. A block of two columns
     is shuffled whole with either. `own` has a center for each row to do without.
     """
-    hybrids, partner = Hybrids(function.centers, function.coef, rows), partners(len(rows))
+    hybrids, partner = function.hybrids(rows), partners(len(rows))
     columns = used_columns(function.centers)
     walks = make_walks(np.arange(len(rows)), partner, 0, -1 if own is None else own)
     there_and_back = np.column_stack([columns, ~columns]).reshape(1, -1)

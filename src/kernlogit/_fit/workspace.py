@@ -72,8 +72,11 @@ class RemoteData(TrainingData):
     """Rows that stay on a cluster's workers."""
 
     @abstractmethod
-    def shards(self, landmarks: Points, memory: float) -> Shards:
-        """The rows, ready for passes, with `memory` bytes for kernel values."""
+    def shards(self, landmarks: Points, memory: float, design: DesignMatrix | None) -> Shards:
+        """The rows, ready for passes, with `memory` bytes for kernel values.
+
+        `design` is the linear part's on the landmarks.
+        """
 
 
 class Workspace(ABC, Generic[IterateT]):
@@ -84,11 +87,10 @@ class Workspace(ABC, Generic[IterateT]):
     strategy: Strategy
     design: DesignMatrix | None = None  # that part's features
 
-    def __init__(self, data: TrainingData, kernel: Kernel, options: Options) -> None:
+    def __init__(self, rows: Rows, kernel: Kernel, options: Options) -> None:
         self._formula, self._fit_intercept = kernel._formula(), options.fit_intercept
         if linear := self._formula.linear:
-            assert isinstance(data, Dataset)
-            self.design, self._rows = linear.design(data.rows), data.rows
+            self.design, self._rows = linear.design(rows), rows
 
     def _centers_at(self, rows: Rows) -> Points:
         """Text is only for the linear part, so the centers keep none."""
@@ -120,7 +122,7 @@ class ExactWorkspace(Workspace[ExactIterate]):
     operator: Gram
 
     def __init__(self, data: Dataset, kernel: Kernel, options: Options) -> None:
-        super().__init__(data, kernel, options)
+        super().__init__(data.rows, kernel, options)
         points = Points(self._formula, data.rows)
         per_row = 8 * EXACT_VECTORS * len(data.classes) + _FEATURE_BYTES * points.row_entries
         for_preconditioner, for_store = _divide(options.local_memory, per_row * len(data))
@@ -158,7 +160,8 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
     def __init__(
         self, data: TrainingData, kernel: Kernel, landmarks: Rows, options: Options
     ) -> None:
-        super().__init__(data, kernel, options)
+        # On a cluster the linear part is only trees, which have the same features on any rows.
+        super().__init__(data.rows if isinstance(data, Dataset) else landmarks, kernel, options)
         points = self._centers_at(landmarks)
         local = _basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
         reserved = local + 8 * _LANDMARK_VECTORS * len(data.classes) * len(data)
@@ -174,7 +177,7 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
         else:
             assert isinstance(data, RemoteData)
             cluster = min(options.max_memory, _MOST_CLUSTER_BYTES)
-            self.operator = data.shards(basis.points, _divide(cluster, reserved)[1])
+            self.operator = data.shards(basis.points, _divide(cluster, reserved)[1], self.design)
 
     def problem(self, C: float, loss: Loss | None = None) -> LandmarkProblem:
         shards = self.operator

@@ -1,4 +1,4 @@
-"""The sparse linear part of a learned kernel: a feature for each level, pair, term and ramp.
+"""The sparse linear part of a learned kernel: features for levels, terms, trees and ramps.
 
 Each block of features has its own prior variance, as the random effects of a mixed model do
 (Sigrist 2023, "A comparison of machine learning methods for data with high-cardinality
@@ -20,9 +20,11 @@ from .._base.types import Array
 from .._data.rows import Rows, SparseRows
 from .._data.table import TableRows
 from .._native import sparse as native_sparse
+from .embedding import Embedding
 from .maps import Map
 from .ngrams import Vocabulary
 from .ramps import Ramps
+from .trees import TableTrees, Trees
 
 # A feature's id is its block's number, and then a term's position, one code or two in these bits.
 ID_BITS = 52
@@ -35,10 +37,10 @@ _OF_TEXT = "words", "letters"
 class SparseBlock(NamedTuple):
     """These fields are part of the file format."""
 
-    kind: str  # "levels", "words", "letters" or "ramps"; a kernel lists them in that order
+    kind: str  # "levels", "words", "letters", "trees" or "ramps", in that order in a kernel
     columns: tuple[int, ...]  # two for pairs of levels
     amplitude: float
-    vocabulary: str = ""  # as from `Vocabulary.packed`, or `Ramps.packed`
+    vocabulary: str = ""  # as `Vocabulary`, `Trees` or `Ramps` packs itself
 
 
 class Piece:
@@ -50,7 +52,7 @@ class Piece:
     @classmethod
     def of_dense(cls, values: Array) -> Piece:
         if values.size >= 2**31:
-            raise MemoryError(f"{len(values):,} rows of {values.shape[1]} ramps exceed 2**31")
+            raise MemoryError(f"{len(values):,} rows of {values.shape[1]} features exceed 2**31")
         # With the zeros kept, every row is summed in one order, so rounding is monotone too.
         starts = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
         places = np.tile(np.arange(values.shape[1], dtype=np.int32), len(values))
@@ -115,11 +117,28 @@ class SparseBlocks(Map):
     """From a table's rows to those features."""
 
     blocks: tuple[SparseBlock, ...]
+    trees: TableTrees | None = None  # unpacked from their block, of which there is at most one
     has_derivative = False
+
+    @classmethod
+    def of(cls, blocks: tuple[SparseBlock, ...], ranks: Embedding) -> SparseBlocks:
+        """`ranks` makes the features that any trees take."""
+        sizes = len(ranks.warps), len(ranks.features)
+        found = [Trees.unpacked(x.vocabulary, *sizes) for x in blocks if x.kind == "trees"]
+        return cls(blocks, TableTrees(ranks, *found) if found else None)
+
+    @property
+    def tree_block(self) -> int:
+        return [each.kind for each in self.blocks].index("trees")
+
+    @property
+    def lone_trees(self) -> TableTrees | None:
+        """The trees, if it has no other block. Then it has the same few features on any rows."""
+        return self.trees if len(self.blocks) == 1 else None
 
     def scaled(self, factor: float) -> SparseBlocks:
         blocks = tuple(each._replace(amplitude=factor * each.amplitude) for each in self.blocks)
-        return self if factor == 1 else SparseBlocks(blocks)
+        return self if factor == 1 else replace(self, blocks=blocks)
 
     @cached_property
     def _vocabularies(self) -> dict[int, Vocabulary]:
@@ -156,6 +175,11 @@ class SparseBlocks(Map):
                 pieces.append(
                     (slice(start, start := start + piece.matrix.shape[0]), features, piece)
                 )
+        if self.trees:
+            sums, first = self.trees.features(rows), sum(map(len, ids))
+            features = slice(first, first + sums.shape[1])
+            pieces.append((slice(0, len(rows)), features, Piece.of_dense(sums)))
+            ids.append((self.tree_block << ID_BITS) + np.arange(sums.shape[1]))
         if self._ramps:
             features = slice(first := sum(map(len, ids)), first + self.n_ramps)
             pieces.append((slice(0, len(rows)), features, Piece.of_dense(self.ramps(rows))))

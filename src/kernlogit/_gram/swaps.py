@@ -22,6 +22,7 @@ from .embedding import Embedding
 from .formula import Formula, Term
 from .points import Points
 from .profiles import Power, Shape
+from .trees import TableTrees
 
 # A swap subtracts a summand. Beyond this many widths, too few digits of the others would be left.
 _FARTHEST = 1e5
@@ -54,10 +55,12 @@ def make_walks(start: Array, other: Array, route: Array | int, left_out: Array |
 
 
 class Hybrids:
-    """K(hybrid, centers) @ coef, for hybrids of any two of `rows`."""
+    """K(hybrid, centers) @ coef, plus any trees' scores, for hybrids of any two of `rows`."""
 
-    def __init__(self, centers: Points, coef: Array, rows: Rows) -> None:
-        self._centers, self._coef, self._rows = centers, coef, rows
+    def __init__(
+        self, centers: Points, coef: Array, rows: Rows, trees: TreeHybrids | None = None
+    ) -> None:
+        self._centers, self._coef, self._rows, self._trees = centers, coef, rows, trees
         width = -(-len(centers) // f64.RUN_SIZE) * f64.RUN_SIZE
         self._padded = np.pad(coef, ((0, width - len(coef)), (0, 0)))
         formula = centers.formula
@@ -74,9 +77,8 @@ class Hybrids:
         Unless it `imputes_again`, a missing number keeps the value that its own row gave it.
         """
         out = np.zeros((len(walks), 1 + np.count_nonzero(routes[0] >= 0), self._coef.shape[1]))
-        whole = np.full(len(walks), self._native is None)
-        if imputes_again:
-            whole |= self._has_imputed()[walks[:, :2]].any(axis=1)
+        imputed = np.logical_and(self._has_imputed()[walks[:, :2]].any(axis=1), imputes_again)
+        whole = imputed | (self._native is None)
         if self._native is not None and len(quick := np.flatnonzero(~whole)):
             work = _SWAP_COST * out.shape[1] * len(self._padded) * len(self._centers.formula.terms)
             for span in checks.spans(len(quick), max(64, int(_CALL_WORK / work))):
@@ -87,7 +89,7 @@ class Hybrids:
         if len(slow := np.flatnonzero(whole)):
             for span in checks.row_blocks(len(slow), routes.shape[1] * self._rows.n_columns):
                 out[slow[span]] = self._written_out(walks[slow[span]], routes)
-        return out
+        return out + self._trees.scores(walks, routes, imputed) if self._trees else out
 
     def _has_imputed(self) -> Array:
         """For each row. Such a feature depends on two columns."""
@@ -99,14 +101,9 @@ class Hybrids:
 
     def _written_out(self, walks: Array, routes: Array) -> Array:
         """The same for any kernel, at the cost of a whole prediction for each score."""
-        own = routes[walks[:, 2]]
-        swapped = np.zeros((len(walks), own.shape[1] + 1, self._rows.n_columns), bool)
-        np.put_along_axis(swapped[:, 1:], np.maximum(own, ~own)[..., np.newaxis], True, axis=2)
-        swapped = np.logical_xor.accumulate(swapped, axis=1)[:, np.append(True, routes[0] >= 0)]
-        first, second = (self._rows[side].dense()[:, np.newaxis] for side in walks.T[:2])
-        values = np.where(swapped, second, first).reshape(-1, self._rows.n_columns)
-        hybrids = self._centers.like(_holding(self._rows, values))
-        scores = blocks.product(hybrids, self._centers, self._coef).reshape(*swapped.shape[:2], -1)
+        hybrids = self._centers.like(_hybrid_rows(self._rows, walks, routes))
+        scores = blocks.product(hybrids, self._centers, self._coef)
+        scores = scores.reshape(len(walks), -1, scores.shape[1])
         for walk in np.flatnonzero(walks[:, 3] >= 0):
             center = walks[walk, 3:]
             span = slice(walk * scores.shape[1], (walk + 1) * scores.shape[1])
@@ -114,13 +111,57 @@ class Hybrids:
         return scores
 
 
+class TreeHybrids:
+    """The same for the trees of a linear part, whose features have the coefficients `coef`."""
+
+    def __init__(self, source: TableTrees, coef: Array, rows: Rows) -> None:
+        self._source, self._coef, self._rows = source, coef, rows
+        used, places = np.unique(source.trees.features, return_inverse=True)
+        renumbered = places.reshape(source.trees.features.shape).astype(np.int32)
+        self._trees = replace(source.trees, features=renumbered)
+        self._bins = source.bins(rows)[:, used]
+        self._owners = np.array([feature.column for feature in source.ranks.features])[used]
+
+    def scores(self, walks: Array, routes: Array, whole: Array) -> Array:
+        """The `whole` walks are written out as rows, and so are imputed again."""
+        out = np.empty((len(walks), 1 + np.count_nonzero(routes[0] >= 0), self._coef.shape[1]))
+        for chosen, sums, width in (
+            (np.flatnonzero(~whole), self._of_bins, len(self._owners) // 8 + 1),
+            (np.flatnonzero(whole), self._of_rows, self._rows.n_columns),
+        ):
+            for span in checks.row_blocks(len(chosen), routes.shape[1] * width):
+                found = sums(walks[chosen[span]], routes).astype(np.float32) @ self._coef
+                out[chosen[span]] = found.reshape(-1, *out.shape[1:])
+        return out
+
+    def _of_bins(self, walks: Array, routes: Array) -> Array:
+        first, second = (self._bins[side, np.newaxis] for side in walks.T[:2])
+        bins = np.where(_swapped(routes, walks[:, 2], self._owners), second, first)
+        return self._trees.sums(np.ascontiguousarray(bins).reshape(-1, len(self._owners)))
+
+    def _of_rows(self, walks: Array, routes: Array) -> Array:
+        return self._source.features(_hybrid_rows(self._rows, walks, routes))
+
+
+def _swapped(routes: Array, chosen: Array, columns: Array) -> Array:
+    """For the chosen routes, whether each of these columns is swapped at each score."""
+    used, places = np.unique(chosen, return_inverse=True)
+    own = np.pad(np.maximum(routes[used], ~routes[used]), ((0, 0), (1, 0)), constant_values=-1)
+    swapped = np.logical_xor.accumulate(own[..., np.newaxis] == columns, axis=1)
+    return swapped[:, np.append(True, routes[0] >= 0)][places]
+
+
+def _hybrid_rows(rows: Rows, walks: Array, routes: Array) -> Rows:
+    """One for each score of each walk."""
+    first, second = (rows[side].dense()[:, np.newaxis] for side in walks.T[:2])
+    swapped = _swapped(routes, walks[:, 2], np.arange(rows.n_columns))
+    values = np.where(swapped, second, first).reshape(-1, rows.n_columns)
+    return rows.holding(values) if rows.is_dense else DenseRows(values, rows.names)
+
+
 def used_columns(centers: Points) -> Array:
     """Those that the kernel looks at."""
     return np.unique(np.concatenate([_owners(t, centers.rows)[0] for t in centers.formula.terms]))
-
-
-def _holding(rows: Rows, values: Array) -> Rows:
-    return rows.holding(values) if rows.is_dense else DenseRows(values, rows.names)
 
 
 def _swap_term(term: Term, rows: Rows, centers: Points, width: int) -> SwapTerm | None:

@@ -16,11 +16,11 @@ from .._data.column_types import from_description
 from .._data.table import TableSchema
 from .._gram.embedding import TRANSFORMS, Embedding, Feature
 from .._gram.formula import Formula, Term
-from .._gram.leaves import Leaves
 from .._gram.linear import SparseBlock, SparseBlocks
 from .._gram.metrics import Dot, Manhattan, Metric, Squared
 from .._gram.profiles import Exponential, MaternProfile, Profile
-from .base import Kernel
+from .._gram.trees import Trees
+from .base import Kernel, Product, Scaled, Sum
 
 
 class Family(NamedTuple):
@@ -53,12 +53,8 @@ class Part(NamedTuple):
     code_scales: tuple[float, ...]
 
 
-# No feature reaches this, so a node whose range starts here sends every row the same way.
-NEVER = 1e300
-
-
 class Forest(NamedTuple):
-    """As in `Leaves`, on each number's place among its knots, and on the codes."""
+    """A part that falls with the share of trees that part two rows. Only saved models have one."""
 
     amplitude: float
     features: tuple[tuple[int, ...], ...]
@@ -96,6 +92,10 @@ class _LearnedKernel(Kernel):
         self._formula()  # so that a damaged file is refused as it loads
 
     @property
+    def schema(self) -> TableSchema:
+        return vars(self)["_table"]
+
+    @property
     def parameters(self) -> dict[str, object]:
         return {"amplitudes": self.amplitudes, "length_scale": self.length_scale}
 
@@ -111,7 +111,7 @@ class _LearnedKernel(Kernel):
 
     @cached_property
     def _built(self) -> Formula:
-        table: TableSchema = vars(self)["_table"]
+        table = self.schema
         knots = [np.array(feature.knots) for feature in self.features if feature.knots]
         columns = [column for c in self.features for column in (c.column, *c.imputation[:1])]
         columns += [column for block in self.blocks for column in block.columns]
@@ -130,13 +130,16 @@ class _LearnedKernel(Kernel):
             family, scales = FAMILIES[part.family], np.array(part.code_scales)
             formula = Formula((family.term(len(knots), scales, self.length_scale), amplitude))
             formulas.append(formula.after(Embedding(table, self.features, warps, mixing)))
+        ranks = Embedding.by_rank(table, self.features)
         for amplitude, *nodes in self.forests:
-            leaves = Leaves(*map(np.array, nodes))
+            if not 0 <= np.min(nodes[0]) <= np.max(nodes[0]) < len(self.features):
+                raise ValueError("the learned kernel's trees do not match its features")
+            leaves = Trees.numbering_leaves(len(knots), *map(np.array, nodes))
             scales = np.full(len(leaves.features), 1 / len(leaves.features))
             formula = Formula((FAMILIES["laplacian"].term(0, scales, self.length_scale), amplitude))
-            formulas.append(formula.after(leaves).after(Embedding.by_rank(table, self.features)))
+            formulas.append(formula.after(leaves).after(ranks))
         if self.blocks:
-            term = Term("the learned kernel", Dot(), maps=(SparseBlocks(self.blocks),))
+            term = Term("the learned kernel", Dot(), maps=(SparseBlocks.of(self.blocks, ranks),))
             formulas.append(Formula((term,)))
         return Formula.joining(formulas, "add")
 
@@ -156,3 +159,15 @@ class _LearnedKernel(Kernel):
         unused = sum(bool(getattr(from_description(each), "read_as", "")) for each in self.columns)
         left_out = f", of which {unused} did not help" if unused else ""
         return f"<learned kernel on columns: {kinds}{left_out}{wider}>"
+
+
+def without_trees(kernel: Kernel) -> Kernel:
+    """Boosted trees recall the labels that they were grown on, so those rows cannot judge them."""
+    match kernel:
+        case _LearnedKernel():
+            return replace(kernel, blocks=tuple(x for x in kernel.blocks if x.kind != "trees"))
+        case Sum() | Product() if kernel._formula().table:
+            return type(kernel)(tuple(map(without_trees, kernel.parts)))
+        case Scaled() if kernel._formula().table:
+            return Scaled(without_trees(kernel.kernel), kernel.factor)
+    return kernel

@@ -24,7 +24,7 @@ from .parameters import INITIAL_VALUES, KernelPart, Parameterisation, Parameters
 
 _RATE = 0.24
 # Until the scales are roughly right, nearness means little. It is measured afresh this often.
-_COARSE_STEPS, _STEPS_PER_SURVEY = 15, 15
+_COARSE_STEPS, _STEPS_PER_REFRESH = 15, 15
 # The parameters are averaged over this last share of the steps, which evens out the batches.
 _AVERAGED = 0.3
 # More rows than this would never come up in a batch. A column's own kernel is stored for fewer.
@@ -49,26 +49,28 @@ class Ascent:
         self,
         encoding: Encoding,
         own: Sequence[tuple[int, Kernel]],
-        seen: Observations,
+        observed: Observations,
         rows: Array,
         rng: np.random.Generator,
     ) -> None:
-        self.encoding, self._own_kernels, self._seen, self._rng = encoding, own, seen, rng
+        self.encoding, self._own_kernels, self._observed, self._rng = encoding, own, observed, rng
         self._parameterisations = [Parameterisation(each, encoding) for each in INITIAL_VALUES]
         most = min(_MOST_ROWS, _MOST_ENTRIES // (len(self.encoding.features) or 1))
-        classes = seen.class_weights[rows].argmax(axis=1)
+        classes = observed.class_weights[rows].argmax(axis=1)
         rows = rows[evened(classes, _OWN_KERNEL_ROWS if own else most, self._rng)]
-        self._located = self.encoding.locate(seen.sample.rows[rows].dense())
+        self._located = self.encoding.locate(observed.sample.rows[rows].dense())
         self._ramps = np.zeros((len(rows), 0), SINGLE)
         if encoding.ramps:  # here their coefficients may have either sign
-            linear, own_rows = SparseBlocks(encoding.ramps), seen.sample.rows[rows]
+            linear, own_rows = SparseBlocks(encoding.ramps), observed.sample.rows[rows]
             self._ramps = linear.ramps(own_rows) * linear.design(own_rows[:1]).scales.astype(SINGLE)
-        self._groups = None if seen.groups is None else seen.groups[rows]
-        self._batches = Batches(seen.class_weights[rows], self._rng)
+        self._groups = None if observed.groups is None else observed.groups[rows]
+        self._batches = Batches(observed.class_weights[rows], self._rng)
         # Only the amplitude of a column's own kernel is learned, so its values are computed once.
-        self._own = [blocks.values(k._at(seen.sample.rows[rows])).astype(SINGLE) for _, k in own]
+        self._own = [
+            blocks.values(k._at(observed.sample.rows[rows])).astype(SINGLE) for _, k in own
+        ]
         self._own_starts = np.array([_OWN_VARIANCE / (K.diagonal().mean() or 1) for K in self._own])
-        self._surveyed: list[Points] = []
+        self._all_points: list[Points] = []  # each part's, until the next refresh
         self.restart()
 
     def restart(self) -> None:
@@ -92,8 +94,8 @@ class Ascent:
         totals, n_added = [np.zeros_like(values) for values in arrays], 0
         last = self.n_steps + count * bool(self.encoding.features or self._own)
         for step in range(self.n_steps, last):
-            if step % _STEPS_PER_SURVEY == 0:
-                self._surveyed = []
+            if step % _STEPS_PER_REFRESH == 0:
+                self._all_points = []
                 self._batches.favour_confusable_pairs(self._similarity)
             similarity = self._similarity if step >= _COARSE_STEPS else None
             self._step(list(self._batches.step(batch_size, similarity)))
@@ -133,13 +135,13 @@ class Ascent:
         return [amplitude * K[rows][:, others] for K, amplitude in pairs]
 
     def _similarity(self, rows: Array, others: Array) -> Array:
-        self._surveyed = self._surveyed or [part.points(self._located) for part in self.parts]
+        self._all_points = self._all_points or [part.points(self._located) for part in self.parts]
         values = [
             # One row is quickest against all, whose features are then packed only once.
             blocks.values(every[rows], every)[:, others]
             if len(rows) == 1
             else blocks.values(every[rows], every[others])
-            for every in self._surveyed
+            for every in self._all_points
         ]
         return sum(values[1:] + self._own_values(rows, others), values[0])
 
@@ -150,7 +152,7 @@ class Ascent:
                 part.amplitude[:] -= 1  # it was too large for float32
         else:
             # A batch stands for its whole pair, and k classes hold as much as k - 1 pairs.
-            pairs_per_draw = (self._seen.class_weights.shape[1] - 1) / len(draws)
+            pairs_per_draw = (self._observed.class_weights.shape[1] - 1) / len(draws)
             for optimiser, *gradients in zip(self._optimisers, *found, strict=True):
                 total = sum(map(np.multiply, gradients, (draw.multiple for draw in draws)))
                 optimiser.ascend(pairs_per_draw * total, _RATE)
@@ -176,8 +178,9 @@ class Ascent:
         slopes = criterion.slopes(batch, mode)
         draw.note(mode.scores, slopes.held_out_scores)
         self._losses.append((batch.loss(slopes.held_out_scores), float(draw.weights.sum())))
-        # Each parameter follows the evidence, plus a share of what leave-one-out adds to that.
-        added = np.subtract(slopes.held_out, slopes.evidence, out=slopes.held_out)
+        # With E and L the derivatives in K of the evidence and of leave-one-out, a parameter
+        # follows E + s (L - E). Its share s is _HELD_OUT_DETAIL, plus `further` if it is overall.
+        added = np.subtract(slopes.held_out, slopes.evidence, out=slopes.held_out)  # L - E
         blend = np.add(slopes.evidence, _HELD_OUT_DETAIL * added, out=slopes.evidence)
         further = _HELD_OUT_OVERALL - _HELD_OUT_DETAIL
         gradients: list[Array] = []

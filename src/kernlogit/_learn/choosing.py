@@ -20,7 +20,8 @@ from .._fit.workspace import most_landmarks
 from .._gram.linear import SparseBlock
 from .._kernels.base import Kernel
 from .ascent import Ascent
-from .effort import LEVELS, Search, default_C
+from .boosting import boosted
+from .effort import SHORT_LEVEL, USUAL_LEVEL, Search, default_C
 from .encoding import Encoding
 from .learned import Learned
 from .monotone import with_ramps
@@ -33,11 +34,11 @@ from .validation import Trial, Validation
 # numbers or dates beside it, the second will do.
 _SPARSE_LANDMARKS, _FEW_LANDMARKS = 400, 150
 # No more columns are tried once their loss is this many times the least.
-_HOPELESS = 1.05
+_MUCH_WORSE = 1.05
 # Fewer observations cannot tell which columns are idle, or correct C.
 _FEWEST_JUDGED = 40
-# Copied rows are recalled from this share of them and this loss, in up to so many rows.
-_MANY_COPIES, _HARD_LOSS, _RECALLED_ROWS = 0.05, 0.2, 20_000
+# Copied rows are matched from this share of them and this loss, in up to so many rows.
+_MANY_COPIES, _HARD_LOSS, _MATCHED_ROWS = 0.05, 0.2, 20_000
 _ROW_VARIANCE_PER_SHARE, _MOST_ROW_VARIANCE = 40.0, 6.0
 # The user's splits look for C within these powers of ten of the default.
 _C_RANGE, _C_STEP = (-3.0, 2.0), 0.4
@@ -53,7 +54,7 @@ class Choice(NamedTuple):
 
 @dataclass
 class Chooser:
-    seen: Observations
+    observed: Observations
     own: list[tuple[int, Kernel]]  # the kernels of sequences and vectors, with their columns
     directions: Mapping[int, int]  # of the monotone columns
     splits: list[Split] | None  # those that the user asked for, among the observations
@@ -62,13 +63,13 @@ class Chooser:
     show: Callable[[str], None]
 
     def choose(self) -> Choice:
-        seen, rows = self.seen, self.seen.data.weighted_rows().rows
+        observed, rows = self.observed, self.observed.data.weighted_rows().rows
         assert isinstance(rows, TableRows)
         counts = level_counts(rows)
         blocks = propose_blocks(rows, bool(counts), self.options.local_memory)
-        values, weights = seen.sample.rows.dense(), seen.class_weights.sum(axis=1)
+        values, weights = observed.sample.rows.dense(), observed.class_weights.sum(axis=1)
         encoding = with_ramps(Encoding.of(rows.table, values, weights, counts), self.directions)
-        validation = Validation(seen, self.splits, self.options, self.show)
+        validation = Validation(observed, self.splits, self.options, self.show)
         if not validation.folds:
             return self._unvalidated(encoding, blocks, validation)
         ascents = self._ascents(encoding, validation)
@@ -80,57 +81,75 @@ class Chooser:
             self._most_landmarks(encoding, blocks),
             may_be_exact=not (has_linear or isinstance(self.n_landmarks, int)),
         )
-        best, small = search.resize(search.climb())
-        if blocks:
-            first = best.learned[0], blocks, seen.sample, validation.folds[0][:2], best.C
-            found = weighted_blocks(*first, self.options, self.show)
-            learned = [each.changed(blocks=found) for each in best.learned]
-            best = small = validation.trial(learned, best.size, best.C, "levels and words", best)
-        if is_judged := len(seen.sample) >= _FEWEST_JUDGED:
-            best = without_idle_columns(validation, best, small, len(seen.sample))
-        recalls = search.may_be_exact and self._recalls_copies(ascents[0].batch_loss)
-        size = None if recalls else best.size if self.n_landmarks == "auto" else self.n_landmarks
-        if size != best.size:
+        best = self._without_idle_parts(search, search.best_level(), blocks)
+        matches_copies = search.may_be_exact and self._matches_copies(ascents[0].batch_loss)
+        size = best.size if self.n_landmarks == "auto" else self.n_landmarks
+        if (size := None if matches_copies else size) != best.size:
             best = validation.trial(best.learned, size, best.C, "the final size", best)
         if self.splits:
             best = self._with_C_from(self.splits, best, validation)
-        elif is_judged:
+        elif self._has_enough_rows:
             best = search.calibrate(best)
-        kernel = self._with_row_effects(best.learned[0], best.C, recalls)
-        begin = validation.starting_point(seen.data, size, best)
-        return Choice(kernel, best.C, *begin, validation.log_loss(best))
+        trees = boosted(validation, best, observed, self.options.seed)
+        if self.n_landmarks == "auto" and (larger := search.grow(best, trees.gain)) is not best:
+            best, trees = larger, boosted(validation, larger, observed, self.options.seed)
+        learned = best.learned[0]
+        if trees.booster:
+            learned = learned.with_trees(trees.booster.block(trees.n_trees, best.C))
+        learned = self._with_row_effects(learned, best.C, matches_copies)
+        landmarks, start = validation.starting_point(observed.data, best.size, best)
+        return Choice(learned, best.C, landmarks, start, validation.log_loss(trees.trial))
+
+    @property
+    def _has_enough_rows(self) -> bool:
+        return len(self.observed.sample) >= _FEWEST_JUDGED
+
+    def _without_idle_parts(self, search: Search, best: Trial, blocks: list[SparseBlock]) -> Trial:
+        """With only the centers, the blocks of levels and words, and the columns that help."""
+        validation, sample = search.validation, self.observed.sample
+        best, smallest = search.shrink(best)
+        if blocks:
+            first = best.learned[0], blocks, sample, validation.folds[0][:2], best.C
+            found = weighted_blocks(*first, self.options, self.show)
+            learned = [each.changed(blocks=found) for each in best.learned]
+            best = smallest = validation.trial(learned, best.size, best.C, "levels and words", best)
+        if self._has_enough_rows:
+            return without_idle_columns(validation, best, smallest, len(sample))
+        return best
 
     def _unvalidated(
         self, encoding: Encoding, blocks: list[SparseBlock], validation: Validation
     ) -> Choice:
         """For so few rows that none can be held out."""
-        seen, level, rng = self.seen, LEVELS[2], np.random.default_rng(self.options.seed)
-        ascent = Ascent(encoding, self.own, seen, everyone := np.arange(len(seen.sample)), rng)
+        observed, level, rng = self.observed, USUAL_LEVEL, np.random.default_rng(self.options.seed)
+        ascent = Ascent(
+            encoding, self.own, observed, everyone := np.arange(len(observed.sample)), rng
+        )
         learned = ascent.run(level.n_steps, level.batch_size, self.show)
-        C = default_C(seen.class_weights.shape[1], ascent.batch_loss)
+        C = default_C(observed.class_weights.shape[1], ascent.batch_loss)
         if blocks:
-            given = learned, blocks, seen.sample, (everyone, everyone[:0]), C
+            given = learned, blocks, observed.sample, (everyone, everyone[:0]), C
             learned = learned.changed(blocks=weighted_blocks(*given, self.options, self.show))
         size = None if self.n_landmarks == "auto" else self.n_landmarks
-        return Choice(learned, C, *validation.starting_point(seen.data, size, None), None)
+        return Choice(learned, C, *validation.starting_point(observed.data, size, None), None)
 
     def _ascents(self, encoding: Encoding, validation: Validation) -> list[Ascent]:
         """One for each fold. Of a wide table they take as many of the columns as does best."""
-        seen, rng = self.seen, np.random.default_rng([self.options.seed, 1])
-        by_fold = [screened(encoding, seen, fold.seen) for fold in validation.folds]
+        observed, rng = self.observed, np.random.default_rng([self.options.seed, 1])
+        by_fold = [screened(encoding, observed, fold.train) for fold in validation.folds]
         best: list[Ascent] = []
         least = math.inf
         for encodings in zip(*by_fold, strict=True):
             pairs = zip(encodings, validation.folds, strict=True)
-            ascents = [Ascent(each, self.own, seen, fold.seen, rng) for each, fold in pairs]
+            ascents = [Ascent(each, self.own, observed, fold.train, rng) for each, fold in pairs]
             if len(by_fold[0]) == 1:
                 return ascents
             learned = [ascent.run(0, 0, self.show) for ascent in ascents]
             note = f"{len(learned[0].columns)} columns"
-            nats = validation.trial(learned, LEVELS[1].n_landmarks, 1.0, note).nats
+            nats = validation.trial(learned, SHORT_LEVEL.n_landmarks, 1.0, note).nats
             # An unlearned kernel flatters the fewest columns, so they must win clearly.
-            nats *= 1 if best else _HOPELESS
-            if nats > _HOPELESS * least and not validation.is_near_chance(least):
+            nats *= 1 if best else _MUCH_WORSE
+            if nats > _MUCH_WORSE * least and not validation.is_near_chance(least):
                 break
             # If no column tells anything alone, those that tell together may be any.
             if nats < least or validation.is_near_chance(least):
@@ -147,22 +166,25 @@ class Chooser:
             limits.append(_FEW_LANDMARKS if only_sparse else _SPARSE_LANDMARKS)
         return min(limits)
 
-    def _recalls_copies(self, loss: float) -> bool:
-        """That pays if their labels could not be predicted anyway. It takes an exact fit."""
-        many = self.seen.copied_share >= _MANY_COPIES
-        return many and loss >= _HARD_LOSS and len(self.seen.sample) <= _RECALLED_ROWS
+    def _matches_copies(self, loss: float) -> bool:
+        """Whether to give each row an effect of its own, which new copies of it will share.
 
-    def _with_row_effects(self, learned: Learned, C: float, recalls: bool) -> Learned:
-        """They match a heavy row, or recall a copied one, without bending to it everywhere."""
-        if not (recalls or self.seen.has_heavy_row):
+        That pays if their labels could not be predicted anyway. It takes an exact fit.
+        """
+        many = self.observed.copied_share >= _MANY_COPIES
+        return many and loss >= _HARD_LOSS and len(self.observed.sample) <= _MATCHED_ROWS
+
+    def _with_row_effects(self, learned: Learned, C: float, matches_copies: bool) -> Learned:
+        """They match a heavy row, or a copied one, without bending to it everywhere."""
+        if not (matches_copies or self.observed.has_heavy_row):
             return learned
-        by_copies = math.inf if self.seen.has_heavy_row else self.seen.copied_share
+        by_copies = math.inf if self.observed.has_heavy_row else self.observed.copied_share
         variance = min(_ROW_VARIANCE_PER_SHARE * by_copies, _MOST_ROW_VARIANCE)
         return replace(learned, table=learned.table._with_row_effects(variance / C))
 
     def _with_C_from(self, splits: list[Split], best: Trial, validation: Validation) -> Trial:
         """With the C that does best over all of the user's splits."""
-        sample = self.seen.sample
+        sample = self.observed.sample
         landmarks = sample.draw(best.size, self.options.seed) if best.size else None
         scorer = Folds(sample, best.learned[0].kernel, landmarks, self.options, splits)
 

@@ -11,8 +11,6 @@ import numpy as np
 
 from .._base.types import TINY
 from .ascent import Ascent
-from .forest import grow_forest
-from .learned import Learned
 from .validation import Trial, Validation
 
 
@@ -20,22 +18,24 @@ class Level(NamedTuple):
     n_steps: int  # in all
     batch_size: int
     n_landmarks: int
-    # The next level is tried if this one gained so large a share of the loss, after adding so
+    # The next level is tried if this one gained at least this share of the loss, after adding so
     # many standard deviations: progress may pause and resume, and early levels are cheap.
-    enough: float
-    hope: float
+    least_gain: float
+    deviations: float
 
 
 LEVELS = (
-    Level(3, 400, 100, -math.inf, 0.0),
-    Level(8, 400, 150, 0.0, 2.0),
-    Level(20, 450, 400, 0.025, 1.5),
+    Level(3, 400, 100, -math.inf, 0.0),  # only for wide tables
+    SHORT_LEVEL := Level(8, 400, 150, 0.0, 2.0),
+    USUAL_LEVEL := Level(20, 450, 400, 0.025, 1.5),
     Level(50, 700, 1100, 0.015, -1.0),
-    Level(90, 900, 1100, 0.01, -1.0),
+    _LAST_EXACT_LEVEL := Level(90, 900, 1100, 0.01, -1.0),
     Level(160, 900, 1100, math.inf, 0.0),
 )
 # The sizes for the best kernel. A larger is tried if the last step up gained so much of the loss.
 _SIZES, _WORTH_GROWING = (150, 400, 1100, 2800, 6000), 0.015
+# Trees find much of what more centers would: so many times their gain counts against that.
+_TREES_SHARE = 3.0
 # It goes on to so many steps even without a gain: if so few rows are held out; if the loss is
 # near that of chance; or if neighbours share their errors, by so many standard deviations.
 _PATIENT_STEPS, _FEW_HELD_OUT, _AGREEMENT = 50, 300, 3.0
@@ -57,8 +57,6 @@ _MANY_NATS = 1000
 _CHEAP_ENTRIES = 1.6e8
 # Before the held-out rows speak, more steps are believed to help a little, and more centers much.
 _BELIEF_IN_STEPS, _BELIEF_IN_CENTERS = 0.2, 0.8
-# A forest is tried once, on a table that has so many rows and goes past this level.
-_FOREST_ROWS, _FOREST_LEVEL = 15_000, LEVELS[3]
 # The MAP fit is underconfident on clean data, so C rises as the batches' loss falls below this.
 _NOISY_LOSS, _MOST_BOOST = 0.1, 4.0
 # Past this many classes it rises with them too: the kernel is learned on pairs of classes.
@@ -75,34 +73,34 @@ class Search:
     most_landmarks: int
     may_be_exact: bool
     _by_size: dict[int | None, Trial] = field(default_factory=dict)  # for their landmarks
+    _last_growth: float = 0.0  # the nats by which the chosen size beats the next smaller
 
-    def climb(self) -> Trial:
+    def best_level(self) -> Trial:
         """Go up the levels for as long as the last one gained enough, and return the best."""
-        validation, (first, *levels) = self.validation, LEVELS[not self._is_wide :]
+        validation = self.validation
+        first, *levels = LEVELS if self._is_wide else LEVELS[1:]
         belief = -_BELIEF_IN_STEPS if self._is_wide else _BELIEF_IN_STEPS
         # Most landmarks are to be drawn later, where this first fit errs.
         few = min(first.n_landmarks, self.most_landmarks // 4 or 1)
         best = self._trial(first._replace(n_landmarks=few), None)
         for level in levels:
-            if level is LEVELS[2] and validation.is_near_chance(best.nats):
-                best = self._begun_again(best)
+            if level is USUAL_LEVEL and validation.is_near_chance(best.nats):
+                best = self._restarted_with_larger_batches(best)
             last, new = best, self._trial(level, best)
             gain = validation.gain(last, new)
             # If the kernel has begun to fit noise, more centers may still help the last one.
-            overfits = gain.expected(belief) + gain.doubt < -_WORTH_KEEPING * last.nats
+            overfits = gain.expected(belief) + gain.deviation < -_WORTH_KEEPING * last.nats
             if overfits and new.size != last.size:
                 new = validation.trial(last.learned, new.size, last.C, "more centers", last)
                 gain = validation.gain(last, new)
             best = new if gain.expected(belief) > 0 else last
-            promise = gain.expected(belief) + level.hope * gain.doubt
+            bound = gain.expected(belief) + level.deviations * gain.deviation
             is_early = level.n_steps < _PATIENT_STEPS and not overfits
-            enough = level.enough * (1 if is_early or new.size else _EXACT_PRICE)
-            is_slight = promise < enough * self._nats_at(best, level.n_landmarks)
-            if is_slight and not (is_early and self._may_be_paused(best)):
+            least_gain = level.least_gain * (1 if is_early or new.size else _EXACT_PRICE)
+            is_slight = bound < least_gain * self._nats_at(best, level.n_landmarks)
+            if is_slight and not (is_early and self._may_gain_later(best)):
                 break
-            if level is _FOREST_LEVEL and self.n_rows >= _FOREST_ROWS and new.size:
-                best = self._with_forest(best, last)
-            if level is LEVELS[-2] and new.size is None:
+            if level is _LAST_EXACT_LEVEL and new.size is None:
                 break
         return best
 
@@ -110,16 +108,16 @@ class Search:
     def _is_wide(self) -> bool:
         return self.n_rows < _ROWS_PER_FEATURE * len(self.ascents[0].encoding.features)
 
-    def _begun_again(self, best: Trial) -> Trial:
+    def _restarted_with_larger_batches(self, best: Trial) -> Trial:
         """An interaction that the first batches were too small to show is lost to later ones."""
         learned = []
         for ascent in self.ascents:
             ascent.restart()
-            learned.append(ascent.run(LEVELS[1].n_steps, _BATCH_SIZES[1], self.validation.show))
+            learned.append(ascent.run(SHORT_LEVEL.n_steps, _BATCH_SIZES[1], self.validation.show))
         new = self.validation.trial(learned, best.size, best.C, "larger batches", best)
         return min(best, new, key=lambda trial: trial.nats)
 
-    def _may_be_paused(self, best: Trial) -> bool:
+    def _may_gain_later(self, best: Trial) -> bool:
         """Whether there may be fine detail, or interactions, that the kernel has yet to find."""
         validation = self.validation
         is_unsure = len(best.scores) < _FEW_HELD_OUT and not self._is_wide
@@ -138,17 +136,12 @@ class Search:
         return min(level.batch_size, int(most))
 
     def _trial(self, level: Level, last: Trial | None) -> Trial:
-        forests = last.learned[0].table.forests if last else ()
-        learned: list[Learned] = []
-        for ascent in self.ascents:
-            found = ascent.run(
-                level.n_steps - ascent.n_steps, self._batch_size(level), self.validation.show
-            )
-            learned.append(found.changed(forests=forests) if forests else found)
+        batch_size, show = self._batch_size(level), self.validation.show
+        learned = [x.run(level.n_steps - x.n_steps, batch_size, show) for x in self.ascents]
         C = default_C(self.validation.n_classes, self.ascents[0].batch_loss)
         C *= _WIDE_C if self._is_wide else 1
         many = self.validation.n_classes > _FEW_CLASSES  # each makes a trial slower
-        wanted = min(level.n_landmarks, LEVELS[2].n_landmarks) if many else level.n_landmarks
+        wanted = min(level.n_landmarks, USUAL_LEVEL.n_landmarks) if many else level.n_landmarks
         size, note = self._size(wanted), f"{level.n_steps} steps"
         self._by_size[size] = self.validation.trial(learned, size, C, note, last)
         return self._by_size[size]
@@ -159,40 +152,35 @@ class Search:
         nats = min(trial.nats, math.sqrt(trial.nats * _MANY_NATS))
         return nats * math.sqrt(max(1, entries / _CHEAP_ENTRIES))
 
-    def _with_forest(self, best: Trial, smaller: Trial) -> Trial:
-        """The trees follow a smaller fit's residuals, which it has not yet memorised."""
-        data, encoding = self.validation.folds[0].training, self.ascents[0].encoding
-        if not encoding.features or len(best.learned) > 1:
-            return best
-        scores = smaller.functions[0].scores(data.rows)
-        forest = grow_forest(encoding.locate(data.rows.dense()), data.loss(), scores)
-        learned = [best.learned[0].changed(forests=(forest,))]
-        new = self.validation.trial(learned, best.size, best.C, "with a forest", best)
-        worth = _WORTH_KEEPING * self._nats_at(best, best.size)
-        return new if self.validation.gain(best, new).observed > worth else best
-
-    def resize(self, best: Trial) -> tuple[Trial, Trial]:
-        """The fit with the fewest centers that is about as good as any; and the smallest tried."""
-        validation, sizes = self.validation, list(dict.fromkeys(map(self._size, _SIZES)))
-        place = sizes.index(best.size) if best.size in sizes else 0
-        kept, small, gain = best, best, math.inf
-        for size in sizes[:place][::-1]:
+    def shrink(self, best: Trial) -> tuple[Trial, Trial]:
+        """The fit with the fewest centers that is about as good; and the smallest tried."""
+        validation, sizes = self.validation, self._sizes
+        kept = small = best
+        for size in sizes[: sizes.index(best.size)][::-1] if best.size in sizes else ():
             earlier = self._by_size.get(size, best)
             small = validation.trial(best.learned, size, best.C, "fewer centers", earlier)
             gain = validation.gain(small, best).expected(_BELIEF_IN_CENTERS)
             if gain > _WORTH_KEEPING * self._nats_at(best, best.size):
+                self._last_growth = gain * (kept is best)
                 break
             kept = small
-        for size in sizes[place + 1 :] if kept is best and place else ():
-            if (
-                gain
-                < _WORTH_GROWING * self._nats_at(kept, size) * max(1, (size or 0) / _SIZES[3]) ** 3
-            ):
-                break
-            larger = validation.trial(best.learned, size, best.C, "more centers", kept)
-            gain = validation.gain(kept, larger).expected(_BELIEF_IN_CENTERS)
-            kept = larger if gain > _WORTH_KEEPING * self._nats_at(kept, size) else kept
         return kept, small
+
+    def grow(self, best: Trial, by_trees: float) -> Trial:
+        """More centers, while the last step up gained enough beyond what trees would."""
+        validation, sizes, gain = self.validation, self._sizes, self._last_growth
+        for size in sizes[sizes.index(best.size) + 1 :] if best.size in sizes else ():
+            price = _WORTH_GROWING * max(1, (size or 0) / _SIZES[3]) ** 3
+            if gain - _TREES_SHARE * by_trees < price * self._nats_at(best, size):
+                break
+            larger = validation.trial(best.learned, size, best.C, "more centers", best)
+            gain = validation.gain(best, larger).expected(_BELIEF_IN_CENTERS)
+            best = larger if gain > _WORTH_KEEPING * self._nats_at(best, size) else best
+        return best
+
+    @property
+    def _sizes(self) -> list[int | None]:
+        return list(dict.fromkeys(map(self._size, _SIZES)))
 
     def calibrate(self, best: Trial) -> Trial:
         """Move C while the held-out rows find the scores clearly too bold, or too timid."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from .._base.types import Array
 from .._data.column_types import ColumnType, Date, Ignored, Number, Vector, from_description
+from .._gram.linear import SparseBlock
 from .._kernels.base import Kernel
-from .._kernels.table import NEVER, Forest, Part, _LearnedKernel
+from .._kernels.table import Part, _LearnedKernel
 from .encoding import features_in
 
 
@@ -26,6 +27,10 @@ class Learned:
 
     def changed(self, **fields: object) -> Learned:
         return replace(self, table=replace(self.table, **fields))  # type: ignore[arg-type]
+
+    def with_trees(self, trees: SparseBlock) -> Learned:
+        blocks = sorted((*self.table.blocks, trees), key=lambda block: block.kind == "ramps")
+        return self.changed(blocks=tuple(blocks))
 
     @property
     def columns(self) -> set[int]:
@@ -43,7 +48,6 @@ class Learned:
             features=tuple(features_in(table.features, columns)),
             parts=tuple(_part_of(part, kept) for part in table.parts),
             blocks=tuple(each for each in table.blocks if all(c in columns for c in each.columns)),
-            forests=tuple(_forest_of(forest, kept) for forest in table.forests),
         )
         return replace(self, table=table, own=tuple(x for x in self.own if x[0] in columns))
 
@@ -70,9 +74,3 @@ def _part_of(part: Part, kept: Array) -> Part:
         mixing = tuple(map(tuple, square.tolist()))
     heights = tuple(part.heights[place] for place in np.flatnonzero(numbers))
     return Part(part.family, heights, mixing, tuple(np.array(part.code_scales)[codes].tolist()))
-
-
-def _forest_of(forest: Forest, kept: Array) -> Forest:
-    stays = kept[features := np.array(forest.features)]
-    nodes = (np.cumsum(kept) - 1)[features] * stays, *np.where(stays, forest[2:], NEVER)
-    return Forest(forest.amplitude, *(tuple(map(tuple, each.tolist())) for each in nodes))

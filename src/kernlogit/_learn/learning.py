@@ -60,24 +60,24 @@ def learn(
             folds = splits.requested(settings.cv, groups, X, data, options.seed)
             if groups is not None:
                 groups = labelling.distinct(np.asarray(groups), "groups")[1]
-            seen = observe(data, groups, np.random.default_rng(options.seed))
-            folds = _among_observations(folds, seen, len(data), options.seed)
-            choice = Chooser(seen, own, signs, folds, size, options, show).choose()
+            observed = observe(data, groups, np.random.default_rng(options.seed))
+            folds = _among_observations(folds, observed, len(data), options.seed)
+            choice = Chooser(observed, own, signs, folds, size, options, show).choose()
         options = replace(options, solver=Solver(progress=settings.progress))
-        return _final_fit(seen, choice, options)
+        return _final_fit(observed, choice, options)
 
 
-def _final_fit(seen: Observations, choice: Choice, options: Options) -> Fit:
+def _final_fit(observed: Observations, choice: Choice, options: Options) -> Fit:
     """On every row, with nothing left in them of the columns that the kernel does not use."""
     kernel, start = choice.learned.forgetting_unused().kernel, choice.start
     table = kernel._formula().table
     assert table is not None
-    data = replace(seen.data, schema=table, rows=table.adopted(seen.data.rows))
+    data = replace(observed.data, schema=table, rows=table.adopted(observed.data.rows))
     landmarks = choice.landmarks and table.adopted(choice.landmarks)
     if start:
         centers = Points(start.centers.formula, table.adopted(start.centers.rows))
         start = start._replace(centers=centers)
-    (fit,) = train(data, kernel, landmarks, [choice.C / seen.unit], options, start)
+    (fit,) = train(data, kernel, landmarks, [choice.C / observed.unit], options, start)
     return with_importances(fit, data)._replace(held_out_log_loss=choice.held_out_log_loss)
 
 
@@ -127,13 +127,13 @@ def _requested_size(
 
 
 def _among_observations(
-    folds: list[Split] | int | None, seen: Observations, n_rows: int, seed: int
+    folds: list[Split] | int | None, observed: Observations, n_rows: int, seed: int
 ) -> list[Split] | None:
     """The copies of a row go where the first of them does."""
     if isinstance(folds, int):
-        return splits.stratified(seen.sample, np.arange(len(seen.sample)), folds, seed)
+        return splits.stratified(observed.sample, np.arange(len(observed.sample)), folds, seed)
 
     def among(rows: Array) -> Array:
-        return np.flatnonzero(np.bincount(rows, minlength=n_rows)[seen.sources])
+        return np.flatnonzero(np.bincount(rows, minlength=n_rows)[observed.sources])
 
     return None if folds is None else [(among(fitted), among(test)) for fitted, test in folds]

@@ -50,7 +50,7 @@ def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Ob
     chosen = _sample(data, rng)
     sample = data[chosen]
     found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
-    hidden = _behind_identifiers(sample, found)
+    hidden = _behind_identifiers(sample)
     found = hidden or found
     rows, group_of_row = duplicates.split(found, int(rng.integers(2**63)))
     shares = sample.labels.shares(np.flatnonzero(data.present))
@@ -116,12 +116,13 @@ def _as_counts(data: Dataset) -> Array:
     return counts.round()
 
 
-def _behind_identifiers(data: Dataset, found: Duplicates) -> Duplicates | None:
+def _behind_identifiers(data: Dataset) -> Duplicates | None:
     """The copies among rows that differ only in whole numbers that are different in every row."""
     values = data.rows.dense()
     whole = np.flatnonzero((values[:100] % 1 == 0).all(axis=0))
     whole = np.setdiff1d(whole, list(getattr(data.rows, "pools", ()))).astype(np.intp)
-    unique = [place for place in whole if len(np.unique(values[:, place])) == len(data)]
+    unique = [place for place in whole if _all_differ(values[:100, place])]
+    unique = [place for place in unique if _all_differ(values[:, place])]
     if not unique:
         return None
     others = data.rows.holding(np.where(np.isin(range(values.shape[1]), unique), 0, values))
@@ -129,6 +130,10 @@ def _behind_identifiers(data: Dataset, found: Duplicates) -> Duplicates | None:
     n_copies = len(data) - hidden.distinct.max() - 1
     plain = n_copies >= _HIDDEN_COPIES * len(data) and hidden.by_chance.sum() < n_copies / 2
     return hidden if plain else None
+
+
+def _all_differ(cells: Array) -> bool:
+    return bool((np.diff(np.sort(cells)) > 0).all())
 
 
 def _observations_in(data: Dataset, found: Duplicates) -> Array:

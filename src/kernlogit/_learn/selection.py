@@ -24,17 +24,17 @@ _SCREENING_ENTRIES = 2**23
 # of the loss. If the held-out rows object, both are multiplied by these in turn.
 _WEAK_NATS, _WEAK_SHARE, _STRICTNESS = 1.5, 1e-4, (1, 0.25, 0)
 # Together they may lose so many held-out nats, or this share, at this belief in them.
-_HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.3
+_HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.8
 # Levels or whole numbers may identify people if two cells differ this often. Such a column must
 # gain this many times more, and stays only for a harm of so many standard deviations.
-_VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DOUBTS = 0.95, 0.99, 3, 2
+_VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DEVIATIONS = 0.95, 0.99, 3, 2
 _SHUFFLED_ROWS = 1500
 # Up to so many rows, the held-out ones are too few to judge such levels. All the rows must then
 # show that those of one level err alike, by this many standard deviations.
 _ALL_ROWS_TESTED, _AGREEMENT = 3000, 3.0
 
 
-def screened(encoding: Encoding, seen: Observations, rows: Array) -> list[Encoding]:
+def screened(encoding: Encoding, observed: Observations, rows: Array) -> list[Encoding]:
     """Ever more of the columns, by how much each one alone tells of the labels in `rows`.
 
     This is the screening of Fan and Lv (2008), "Sure independence screening for ultrahigh
@@ -44,15 +44,18 @@ def screened(encoding: Encoding, seen: Observations, rows: Array) -> list[Encodi
     if (count := len(np.unique(columns))) <= _MOST_UNSCREENED:
         return [encoding]
     rows = rows[spread(len(rows), _SCREENING_ENTRIES // len(columns))]
-    scores = _associations(encoding, seen, rows)
+    scores = _associations(encoding, observed, rows)
     ranked = list(dict.fromkeys(columns[np.argsort(-scores, kind="stable")].tolist()))
     sizes = _FEWEST_SCREENED * _GROWTH ** np.arange(count.bit_length())
     return [*(encoding.only(set(ranked[:size])) for size in sizes[2 * sizes < count]), encoding]
 
 
-def _associations(encoding: Encoding, seen: Observations, rows: Array) -> Array:
+def _associations(encoding: Encoding, observed: Observations, rows: Array) -> Array:
     """Each feature's chi-squared against the classes, in standard deviations above chance."""
-    located, by_class = encoding.locate(seen.sample.rows[rows].dense()), seen.class_weights[rows]
+    located, by_class = (
+        encoding.locate(observed.sample.rows[rows].dense()),
+        observed.class_weights[rows],
+    )
     weights, shares = by_class.sum(axis=1), by_class.sum(axis=0) / by_class.sum()
     residuals = (by_class - np.outer(weights, shares)) / np.sqrt(shares + TINY)
     starts = np.cumsum(encoding.rises, axis=1) - encoding.rises
@@ -95,7 +98,7 @@ def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_ro
             max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats),
         )
         if unproven[list(tried[0] - kept[0])].all():
-            harmless += _DOUBTS * harm.doubt
+            harmless += _DEVIATIONS * harm.deviation
         if harm.expected(_BELIEF) < harmless:
             return new
     return best

@@ -37,7 +37,7 @@ _PROBES, _POOL = 1000, 6000
 
 
 class Fold(NamedTuple):
-    seen: Array  # the numbers of the observations to learn from
+    train: Array  # the numbers of the observations in `training`
     test: Array
     training: Dataset
     held_out: Dataset
@@ -69,7 +69,7 @@ class Gain(NamedTuple):
         return share * (self.observed + belief * _PRIOR_NATS)
 
     @property
-    def doubt(self) -> float:
+    def deviation(self) -> float:
         """The posterior's standard deviation."""
         return self.divergence * math.sqrt(2 / (self.divergence + _PRIOR_NATS))
 
@@ -86,12 +86,12 @@ class Validation:
 
     def __init__(
         self,
-        seen: Observations,
+        observed: Observations,
         requested: Sequence[Split] | None,
         options: Options,
         show: Callable[[str], None],
     ) -> None:
-        data, self.n_classes = seen.sample, seen.class_weights.shape[1]
+        data, self.n_classes = observed.sample, observed.class_weights.shape[1]
         self.folds: list[Fold] = []
         self._options, self.show = options.coarse(_TRIAL_TOL), show
         wanted = requested or _default_splits(data, options.seed)

@@ -13,8 +13,8 @@ from .._data.rows import Rows
 from .._gram import maps, metrics, profiles
 from .._gram.embedding import Embedding
 from .._gram.formula import Term
-from .._gram.leaves import Leaves
 from .._gram.points import Points
+from .._gram.trees import Trees
 from . import tables
 from .graph import Tensor
 
@@ -63,8 +63,8 @@ def _mapped(term: Term, step: maps.Map, x: Tensor, before: Rows) -> Tensor:
             return (angles + math.pi / 2).beside(angles).apply("Sin")
         case Embedding():
             return tables.embed(step, x)
-        case Leaves():
-            return tables.leaves(step, x)
+        case Trees():
+            return tables.tree_sums(step, x)
         case maps.Function():
             _refuse(term, "it takes its features from a Python function")
     _refuse(term)

@@ -16,9 +16,9 @@ from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, T
 from .._data.column_types.categories import UNSEEN
 from .._data.table import TableSchema
 from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
-from .._gram.leaves import Leaves
-from .._gram.linear import ID_BITS, SparseBlocks
+from .._gram.linear import ID_BITS, SparseBlock, SparseBlocks
 from .._gram.ramps import Ramps
+from .._gram.trees import BINS, Trees, bin_shifts, narrowed
 from .graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor
 
 # How a missing value reads once it has been made text.
@@ -126,27 +126,35 @@ def embed(embedding: Embedding, table: Tensor) -> Tensor:
     numbers = [_linear_spline(x, *warp) for x, warp in zip(seen, embedding.warps, strict=False)]
     if embedding.mixing is not None:
         numbers = [numbers[0].beside(*numbers[1:]) @ embedding.mixing]
-    narrowed = (
+    codes = (
         x.apply("Less", float(UNSEEN)).apply("Where", x.modulo(NEW_CODES) + (UNSEEN - 1.0), x)
         for x in seen[count:]
     )
-    first, *others = *numbers, *narrowed
+    first, *others = *numbers, *codes
     return first.beside(*others)
 
 
-def leaves(trees: Leaves, features: Tensor) -> Tensor:
-    n_trees, n_nodes = trees.features.shape
-    nodes = (features.columns([0] * n_trees) * 0.0).apply("Cast", to=INTEGER)
+def tree_sums(trees: Trees, features: Tensor) -> Tensor:
+    """As in _gram/trees.py. All the trees go down one level at a time."""
+    (n_trees, n_nodes), count = trees.features.shape, int(trees.features.max()) + 1
+    shifted = features.columns(range(count)) + bin_shifts(trees.n_numbers, count)
+    bins = shifted.apply("Less", float(BINS)).apply("Where", shifted.apply("Max", 0.0), 0.0)
+    bins = bins.apply("Cast", to=INTEGER)
+
+    def looked_up(table: Array, places: Tensor) -> Tensor:
+        return features.graph.apply("Gather", table.ravel(), places).apply("Cast", to=INTEGER)
+
+    nodes = bins.columns([0] * n_trees) * 0
     for _ in range(trees.depth):
         places = nodes + n_nodes * np.arange(n_trees)
-        which, low, high = (
-            features.graph.apply("Gather", each.ravel(), places)
-            for each in (trees.features, trees.lows, trees.highs)
-        )
-        x = features.apply("GatherElements", which, axis=1)
-        inside = low.apply("Less", x).apply("And", x.apply("Less", high))
-        nodes = nodes * 2 + 1 + inside.apply("Cast", to=INTEGER)
-    return nodes.apply("Cast", to=DOUBLE)
+        which, choices = (looked_up(narrowed(x), places) for x in (trees.features, trees.choices))
+        own = bins.apply("GatherElements", which, axis=1)
+        byte = looked_up(trees.sets, choices * (BINS // 8) + own / 8)
+        bit = byte / looked_up(1 << np.arange(8), own.apply("Mod", 8))
+        nodes = nodes * 2 + 1 + bit.apply("Mod", 2)
+    leaves = nodes + ((n_nodes + 1) * np.arange(n_trees) - n_nodes)
+    values = features.graph.apply("Gather", trees.values.reshape(-1, trees.values.shape[2]), leaves)
+    return values.apply("Cast", to=DOUBLE).apply("ReduceSum", np.array([1]), keepdims=0)
 
 
 def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) -> Tensor:
@@ -154,11 +162,11 @@ def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) 
     parts = []
     for number, block in enumerate(linear.blocks):
         size, own = 1 << ID_BITS // len(block.columns), ids >> ID_BITS == number
-        if block.kind == "ramps":
-            fill, knots = Ramps.unpacked(block.vocabulary)
-            climbed = (table.columns(block.columns).or_else(fill) - knots[:-1]) / np.diff(knots)
-            ramps = climbed.within(0.0, 1.0).apply("Cast", to=SINGLE).apply("Cast", to=DOUBLE)
-            parts.append(ramps @ (coef[own] * math.sqrt(block.amplitude)))
+        if block.kind != "levels":
+            features = _dense_features(linear, block, table).apply("Cast", to=SINGLE)
+            parts.append(
+                features.apply("Cast", to=DOUBLE) @ (coef[own] * math.sqrt(block.amplitude))
+            )
             continue
         codes = (
             table.columns([c]).apply("Cast", to=INTEGER).apply("Mod", size) for c in block.columns
@@ -173,6 +181,14 @@ def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) 
         rows = np.pad(coef[own] * math.sqrt(block.amplitude), ((0, 1), (0, 0)))
         parts.append(table.graph.apply("Gather", rows, places))
     return sum(parts[1:], parts[0])
+
+
+def _dense_features(linear: SparseBlocks, block: SparseBlock, table: Tensor) -> Tensor:
+    if linear.trees and block.kind == "trees":
+        return tree_sums(linear.trees.trees, embed(linear.trees.ranks, table))
+    fill, knots = Ramps.unpacked(block.vocabulary)
+    climbed = (table.columns(block.columns).or_else(fill) - knots[:-1]) / np.diff(knots)
+    return climbed.within(0.0, 1.0)
 
 
 def _feature(feature: Feature, table: Tensor) -> Tensor:

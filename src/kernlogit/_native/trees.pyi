@@ -1,0 +1,28 @@
+from numpy import ndarray as Array
+
+MOST_SCORES: int
+
+class Grower:
+    def __init__(
+        self,
+        bins: Array,
+        n_ordered: int,
+        n_candidates: int,
+        n_scores: int,
+        depth: int,
+        ridge: float,
+        level_price: float,
+    ) -> None: ...
+    def grow(
+        self, sides: Array, candidates: Array, n_threads: int
+    ) -> tuple[Array, Array, Array]: ...
+
+def add_values(
+    bins: Array,
+    features: Array,
+    choices: Array,
+    sets: Array,
+    values: Array,
+    out: Array,
+    n_threads: int,
+) -> None: ...

@@ -1,0 +1,259 @@
+"""Boosted trees: the native loops against plain NumPy, and models that have trees."""
+
+import base64
+import io
+import math
+import pickle
+from dataclasses import replace
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+import kernlogit as kl
+from kernlogit._fit import shuffling
+from kernlogit._gram.trees import Trees, binned
+from kernlogit._learn import boosting
+from kernlogit._native import trees as native
+
+RIDGE = 2.0
+
+
+def members(packed):
+    return np.unpackbits(packed, axis=-1, bitorder="little").astype(bool)
+
+
+def fall(sides):
+    return np.square(sides[:, 1:].sum(axis=0)).sum() / (sides[:, 0].sum() + RIDGE)
+
+
+def split_gain(sides, second):
+    return fall(sides[second]) + fall(sides[~second]) - fall(sides)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 400), st.integers(1, 3), st.integers(1, 4))
+def test_each_threshold_is_the_best_for_the_rows_that_reach_it(seed, n_rows, n_scores, depth):
+    rng = np.random.default_rng(seed)
+    bins = rng.integers([[2], [9], [256]], size=(3, n_rows + 5)).astype(np.uint8)
+    sides = np.column_stack([rng.uniform(0.1, 1, n_rows), rng.normal(size=(n_rows, n_scores))])
+    grower, everything = native.Grower(bins, 3, 3, n_scores, depth, RIDGE, 0), np.int32([2, 0, 1])
+    features, sets, leaves = grower.grow(sides, everything, 2)
+    nodes = np.zeros(n_rows + 5, int)
+    for node, (feature, inside) in enumerate(zip(features, members(sets), strict=True)):
+        own, second = nodes == node, inside[bins[feature]]
+        fitted = np.flatnonzero(own[:n_rows])
+        gains = [split_gain(sides[fitted], x >= t) for x in bins[:, fitted] for t in np.unique(x)]
+        assert split_gain(sides[fitted], second[fitted]) == pytest.approx(
+            max([0, *gains]), abs=1e-7
+        )
+        assert (np.diff(inside.astype(int)) >= 0).all()
+        nodes[own] = 2 * node + 1 + second[own]
+    assert_array_equal(leaves, nodes - len(features))
+    for found, alone in zip((features, sets), grower.grow(sides, everything, 1), strict=False):
+        assert_array_equal(found, alone)
+
+
+@pytest.mark.parametrize("n_scores", [1, 3])
+def test_levels_are_split_into_two_sets_unless_chance_explains_the_gain(n_scores):
+    rng = np.random.default_rng(0)
+    bins, odd = rng.integers(40, size=(1, 4000)).astype(np.uint8), rng.random(40) < 0.5
+    sides = np.column_stack([np.ones(4000), rng.normal(size=(4000, n_scores))])
+    grower = native.Grower(bins, 0, 1, n_scores, 1, RIDGE, 1.5 * n_scores)
+    assert not grower.grow(sides, np.int32([0]), 1)[1].any()
+    sides[:, -1] += np.where(odd[bins[0]], 1, -1)
+    assert_array_equal(members(grower.grow(sides, np.int32([0]), 1)[1])[0, :40], odd)
+
+
+@given(st.integers(0, 2**32), st.integers(0, 300), st.integers(1, 5))
+def test_packed_trees_sum_the_leaves_that_a_plain_walk_finds(seed, n_rows, depth):
+    rng = np.random.default_rng(seed)
+    features, sets = rng.integers(4, size=(3, 2**depth - 1)), rng.bytes(96 * (2**depth - 1))
+    sets = np.frombuffer(sets, np.uint8).reshape(3, -1, 32)
+    values = rng.normal(size=(3, 2**depth, 2)).astype(np.float32)
+    bins, expected = rng.integers(256, size=(n_rows, 4)).astype(np.uint8), np.zeros((n_rows, 2))
+    for own, inside, leaves in zip(features, members(sets), values, strict=True):
+        nodes = np.zeros(n_rows, int)
+        for _ in range(depth):
+            nodes = 2 * nodes + 1 + inside[nodes, bins[np.arange(n_rows), own[nodes]]]
+        expected += leaves[nodes - len(own)]
+    trees = Trees.unpacked(Trees.of(2, features, sets, values).packed(), 2, 4)
+    assert_allclose(trees.sums(bins), expected)
+
+
+def test_new_and_late_levels_share_a_bin():
+    codes = np.array([[-1e6, -2, -1, 0, 253, 254, 1e6]]).T
+    assert binned(codes, 0)[:, 0].tolist() == [0, 0, 1, 2, 255, 0, 0]
+
+
+def regimes(n_rows, n_classes=2):
+    """Each kind of row has rules of its own."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(6, size=(n_rows, 5)), columns=list("abcde"), dtype=float)
+    X["kind"] = rng.choice(list("pqrstuvwxyz"), n_rows)
+    X["twin"] = X.a + rng.normal(scale=0.5, size=n_rows)
+    scores = rng.gumbel(size=(n_rows, n_classes)) + np.outer(X.twin - X.a, range(n_classes)) * 2
+    for kind in "pqrstuvwxyz":
+        for place in range(n_classes):
+            p, q = rng.permutation(list("abcde"))[:2]
+            scores[:, place] += 5 * ((X.kind == kind) & (X[p] > 2) & (X[q] > 1))
+    X.loc[::9, "twin"] = np.nan  # imputed from a
+    return X, scores.argmax(axis=1)
+
+
+def tree_blocks(model):
+    return [block for block in model.kernel.blocks if block.kind == "trees"]
+
+
+@pytest.fixture(scope="module", params=[2, 3], ids="{} classes".format)
+def boosted(request):
+    X, y = regimes(9000, request.param)
+    model = kl.learn(X[:6000], y[:6000], n_landmarks=60)
+    assert tree_blocks(model)
+    new = X[6000:].reset_index(drop=True)
+    new.loc[::50, "kind"] = "unseen"
+    return model, X[:6000], y[:6000], new, y[6000:]
+
+
+def test_trees_gain_on_new_rows_and_the_reported_loss_is_honest(boosted, monkeypatch):
+    model, X, y, new, truth = boosted
+    monkeypatch.setattr(boosting, "_FEWEST_ROWS", 10**9)
+    known = (new.kind != "unseen").to_numpy()
+    with_trees, without = (
+        log_loss(truth[known], each.predict_proba(new[known]))
+        for each in (model, kl.learn(X, y, n_landmarks=60))
+    )
+    assert model.converged
+    assert with_trees < 0.93 * without
+    assert model.held_out_log_loss == pytest.approx(with_trees, rel=0.12)
+
+
+def test_a_smooth_table_gets_no_trees():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12_000, 4))
+    assert not tree_blocks(kl.learn(X, X[:, 0] + X[:, 1] > rng.logistic(size=len(X))))
+
+
+def test_the_fit_is_the_optimum_of_its_kernel_with_the_trees_in_it(boosted):
+    model, X, y, new, _ = boosted
+    X, y, K = X[:300], y[:300], model.kernel(X[:300])
+    assert kl.check_kernel(model.kernel, X).positive
+    given_K = kl.fit(K, y, kernel="precomputed", C=50, tol=1e-10)
+    expected = given_K.predict_proba(model.kernel(new, X))
+    for landmarks in None, X:
+        refit = kl.fit(X, y, kernel=model.kernel, C=50, tol=1e-10, landmarks=landmarks)
+        assert_allclose(
+            refit.predict_proba(new), expected, atol=1e-4 if landmarks is None else 0.02
+        )
+
+
+def test_they_are_saved_pickled_and_exported(boosted, tmp_path):
+    model, _, _, new, _ = boosted
+    expected = model.predict_proba(new)
+    assert_allclose(model.predict_proba(new[:1]), expected[:1])
+    model.save(tmp_path / "model.npz")
+    for copy in kl.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(copy.predict_proba(new), expected)
+    onnxruntime = pytest.importorskip("onnxruntime")
+    feeds = {name: new[[name]].to_numpy(object if name == "kind" else float) for name in new}
+    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    assert_allclose(session.run(None, feeds)[1], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("damaged", [0, 1])
+def test_trees_that_point_outside_their_arrays_are_refused(boosted, damaged):
+    (block,), file = tree_blocks(boosted[0]), io.BytesIO()
+    stored = io.BytesIO(base64.b64decode(block.vocabulary))
+    for place in range(4):
+        np.save(file, np.load(stored) + np.int32(10**6) * (place == damaged))
+    block = block._replace(vocabulary=base64.b64encode(file.getvalue()).decode())
+    with pytest.raises(ValueError, match="trees do not match"):
+        replace(boosted[0].kernel, blocks=(block,))
+
+
+def test_their_shapley_values_are_those_of_all_subsets(boosted):
+    model, X, _, new, _ = boosted
+    rows, background = new[:3], X[:4]  # the first of each has an imputed number
+    n = len(X.columns)
+    inside = np.arange(2**n)[:, np.newaxis] >> np.arange(n) & 1
+    weights = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    signed = (2 * inside - 1) * weights[inside.sum(axis=1, keepdims=True) - inside]
+    why = model.explain(rows, background)
+    for row, values in zip(rows.to_dict("records"), why.values, strict=True):
+        hybrids = [background.assign(**{c: row[c] for c in X.columns[x > 0]}) for x in inside]
+        scores = model.decision_function(pd.concat(hybrids))
+        means = scores.reshape(2**n, len(background), *scores.shape[1:]).mean(axis=1)
+        assert_allclose(values, signed.T @ means, atol=1e-6)
+
+
+def test_they_survive_compression(boosted):
+    model, X, y, new, truth = boosted
+    small = model.compress(X, y, n_centers=20)
+    losses = [log_loss(truth, each.predict_proba(new)) for each in (small, model)]
+    assert small.converged
+    assert losses[0] < 1.1 * losses[1]
+
+
+def test_importances_see_the_scores_of_rows_with_a_column_shuffled(boosted):
+    model, _, _, new, _ = boosted
+    rows, predictor = new.dropna()[:40], model._fit.predictor
+    found = shuffling.shuffled_scores(predictor.function, predictor.schema.read(rows))
+    others = rows.iloc[shuffling.partners(40)]
+    for name, scores in zip(rows, found[1:], strict=True):
+        expected = model.decision_function(rows.assign(**{name: others[name].to_numpy()}))
+        assert_allclose(scores.reshape(expected.shape), expected, atol=1e-6)
+
+
+def test_tune_does_without_trees_that_know_its_held_out_labels(boosted):
+    model, X, y, new, truth = boosted
+    tuning = kl.tune(X, y, kernels=2 * model.kernel, n_landmarks=40)
+    assert tuning.model.sparse_part is None
+    on_new_rows = log_loss(truth, tuning.model.predict_proba(new))
+    assert tuning.trials.log_loss.min() == pytest.approx(on_new_rows, rel=0.08)
+
+
+def test_dask_reaches_the_same_optimum(boosted):
+    model, X, y, new, _ = boosted
+    settings = {"kernel": model.kernel, "C": model.C, "landmarks": X[:30], "tol": 1e-10}
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
+    spread = kl.dask.fit(frame.drop(columns="y"), frame.y, **settings)
+    assert_allclose(
+        spread.predict_proba(new), kl.fit(X, y, **settings).predict_proba(new), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("boosted", [2], indirect=True)
+def test_the_posterior_inverts_the_hessian_of_landmarks_and_trees(boosted):
+    model, X, y, new, _ = boosted
+    fit, smooth = (
+        kl.fit(X, y, kernel=model.kernel, landmarks=X[:20]),
+        replace(model.kernel, blocks=()),
+    )
+    root = np.linalg.cholesky(smooth(X[:20]))
+
+    def features(rows):
+        by_trees = (model.kernel(rows, X[:1]) - smooth(rows, X[:1])) / np.sqrt(
+            model.kernel(X[:1]) - smooth(X[:1])
+        )
+        inside = np.linalg.solve(root, smooth(X[:20], rows)).T
+        return np.column_stack([np.ones(len(rows)), inside, by_trees])
+
+    F, G, p = features(X), features(new[:50]), expit(fit.decision_function(X))
+    hessian = F.T * (p * (1 - p)) @ F + np.diag([0] + [1 / fit.C] * 21)
+    expected = np.einsum("ij,ji->i", G, np.linalg.solve(hessian, G.T))
+    posterior = fit.posterior(X, y)
+    for each in posterior, pickle.loads(pickle.dumps(posterior)):
+        assert_allclose(each.score_variance(new[:50]), expected, rtol=1e-5)
+
+
+def test_a_monotone_column_stays_monotone_beside_trees():
+    X, y = regimes(6000)
+    model = kl.learn(X, y, monotone={"twin": 1}, n_landmarks=60)
+    assert tree_blocks(model)
+    scores = [model.decision_function(X[:200].assign(twin=x)) for x in np.linspace(-2, 7, 15)]
+    assert (np.diff(scores, axis=0) >= 0).all()
