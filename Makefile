@@ -60,7 +60,7 @@ bench-smoke: $(VENV)/tools
 	$(BIN)/python -m bench.report build/tiny.json > /dev/null
 
 sanitize: $(VENV)/tools
-	env -u KERNLOGIT_DATA bash .ci/sanitize $(abspath $(BIN))/python $(NATIVE_TESTS) tests/test_fit.py
+	env -u KERNLOGIT_DATA bash .ci/sanitize $(abspath $(BIN))/python $(NATIVE_TESTS) tests/test_fit.py tests/test_trees.py
 
 wheel-check: $(VENV)/tools
 	bash .ci/check-wheel $(abspath $(BIN))/python

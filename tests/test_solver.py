@@ -64,10 +64,10 @@ def test_newton_evaluates_the_objective_that_minimize_hands_it():
         products.append(times)
         return optimize.minimize(counted, x0, hessp=times, **settings)
 
-    X, y = blobs(100)
+    X, y = blobs(500)  # fewer rows are solved directly, with no products
     with mock.patch("kernlogit._optimize.solve.minimize", minimize):
-        model = kl.fit(X, y, fit_intercept=False)
-    assert values[0].value == pytest.approx(100 * np.log(2))
+        model = kl.fit(X, y, C=1, fit_intercept=False)
+    assert values[0].value == pytest.approx(500 * np.log(2))
     assert sum(times.call_count for times in products) >= model.result.nit
 
 

@@ -17,6 +17,8 @@ from .._gram.points import Points
 
 # Candidates for each center that is wanted, and a few more.
 _CANDIDATES, _SPARE_CANDIDATES = 3, 64
+# Past so many multiply-adds for the candidates' Hessian, the rows are only drawn.
+_MOST_WORK = 3e10
 # A candidate with under this share of its curvature to itself is spanned by the others.
 _SPANNED = 1e-9
 
@@ -33,11 +35,13 @@ def better_rows(
     times = WeightedSample.times_of(
         chances + TINY**0.5 * (not len(centers)), int(rng.integers(2**63))
     )
-    drawn = WeightedSample.earliest(data.rows, times, _CANDIDATES * count + _SPARE_CANDIDATES)
+    n_drawn = _CANDIDATES * count + _SPARE_CANDIDATES
+    is_costly = len(data) * (len(centers) + n_drawn) ** 2 > _MOST_WORK
+    drawn = WeightedSample.earliest(data.rows, times, count if is_costly else n_drawn)
     if len(drawn) <= count:
         return data.rows[drawn]
     gradients = blocks.product(rows[drawn], rows, loss.residuals)
-    gradients += (scores[drawn] - current.offsets(data.rows[drawn]) - current.intercept) / C
+    gradients += (scores[drawn] - current.linear_scores(data.rows[drawn]) - current.intercept) / C
     both = centers.like(centers.rows.joined([data.rows[drawn]]))
     hessian = pooled_hessian(rows, both, loss.curvature, C)
     return data.rows[drawn[_greedy(hessian, gradients, count)]]

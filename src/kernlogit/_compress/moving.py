@@ -76,7 +76,7 @@ class Run:
         rows, loss = centers.like(data.rows), data.loss()
         spans = list(checks.row_blocks(len(data), 4 * len(centers.formula.terms) * len(centers)))
         self._strips = [
-            (rows[span].astype(self._dtype), loss[span], start.offsets(data.rows[span]))
+            (rows[span].astype(self._dtype), loss[span], start.linear_scores(data.rows[span]))
             for span in spans
         ]
         curvature = loss.at(start.scores(data.rows)).curvature

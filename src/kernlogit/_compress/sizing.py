@@ -26,6 +26,8 @@ _MANY_CENTERS = 100
 _DECAY, _GROWTH = 1.2, (1.4, 3.0)
 # A size is moved on so many rows, for the steps that so many multiply-adds allow, within these.
 _SAMPLED_ROWS, _MOVING_WORK, _STEPS = 5000, 1.2e9, (8, 40)
+# Moving hardly ever divides the divergence by more than this.
+_MOVING_GAIN = 12.0
 
 
 class Judge(NamedTuple):
@@ -61,9 +63,10 @@ def smallest(
     while True:
         before, found = len(found.coef), pilot.grown(found, size)
         work = min(len(pilot.data), _SAMPLED_ROWS) * size * found.centers.cost
-        if (n_steps := min(int(_MOVING_WORK / work), _STEPS[1])) >= _STEPS[0]:
-            found = pilot.polished(found, [n_steps])
-        tried.append((found, divergence := judge.divergence(found)))
+        n_steps, divergence = min(int(_MOVING_WORK / work), _STEPS[1]), judge.divergence(found)
+        if n_steps >= _STEPS[0] and allowed < divergence < _MOVING_GAIN * allowed:
+            divergence = judge.divergence(found := pilot.polished(found, [n_steps]))
+        tried.append((found, divergence))
         if divergence <= allowed or size == most or len(found.coef) <= before:
             break
         growth = np.clip((divergence / allowed) ** (1 / _DECAY), *_GROWTH)

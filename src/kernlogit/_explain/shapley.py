@@ -17,7 +17,7 @@ from scipy import sparse
 from .._base import checks
 from .._base.types import Array
 from .._data.rows import Rows
-from .._fit.predictor import Expansion, Linear
+from .._fit.predictor import Expansion, LinearPart
 from .._gram.linear import SparseBlocks
 from .._gram.swaps import make_walks, used_columns
 
@@ -100,7 +100,7 @@ def _of_kernel(
     return np.array(found)
 
 
-def _of_pairs(linear: Linear, rows: Rows, background: Rows) -> Array:
+def _of_pairs(linear: LinearPart, rows: Rows, background: Rows) -> Array:
     """How far each column of a block of two levels is from an even share of that block's change."""
     values = np.zeros((len(rows), rows.n_columns, linear.coef.shape[1]))
     levels = tuple(block for block in linear.blocks.blocks if block.kind == "levels")

@@ -30,7 +30,7 @@ _LINEAR_ROW_ENTRIES = 64
 _SAMPLED_ROWS = 200
 
 
-class Linear(NamedTuple):
+class LinearPart(NamedTuple):
     """The coefficients of a learned kernel's sparse part."""
 
     blocks: SparseBlocks
@@ -40,7 +40,7 @@ class Linear(NamedTuple):
     sample: Array  # (blocks, some training rows, scores): each block's scores, for importances
 
     @classmethod
-    def of(cls, blocks: SparseBlocks, ids: Array, coef: Array, training: TableRows) -> Linear:
+    def of(cls, blocks: SparseBlocks, ids: Array, coef: Array, training: TableRows) -> LinearPart:
         found = cls(blocks, ids, coef, training.new_levels(), np.zeros(0))
         return found._replace(sample=found.by_block(training.spread(_SAMPLED_ROWS)))
 
@@ -79,22 +79,22 @@ class Expansion(NamedTuple):
     centers: Points
     coef: Array  # (centers, scores)
     intercept: Array  # (scores,)
-    linear: Linear | None = None
+    linear: LinearPart | None = None
 
     def scores(self, rows: Rows) -> Array:
-        scores = self.offsets(rows) + self.intercept
+        scores = self.linear_scores(rows) + self.intercept
         if len(self.coef):
             scores += blocks.product(self.centers.like(rows), self.centers, self.coef)
         return scores
 
-    def offsets(self, rows: Rows) -> Array:
+    def linear_scores(self, rows: Rows) -> Array:
         """The linear part's scores."""
         return (
             self.linear.scores(rows) if self.linear else np.zeros((len(rows), len(self.intercept)))
         )
 
     def hybrids(self, rows: Rows) -> Hybrids:
-        """They score all but the intercept and the blocks of `Linear.by_block`."""
+        """They score all but the intercept and the blocks of `LinearPart.by_block`."""
         trees = None
         if self.linear and self.linear.blocks.trees:
             trees = TreeHybrids(self.linear.blocks.trees, self.linear.tree_coef, rows)
@@ -146,10 +146,8 @@ class Predictor:
 
     def predict(self, X: object, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
         """Apply `finish` to the scores, a block of rows at a time."""
-        rows, (centers, coef, intercept, linear) = (
-            self.schema.read(X, allow_empty=True),
-            self.function,
-        )
+        rows = self.schema.read(X, allow_empty=True)
+        centers, coef, intercept, linear = self.function
         if not len(rows):
             return finish(coef[:0])
         if (scores := centers.few_products(rows, coef, n_threads)) is not None:

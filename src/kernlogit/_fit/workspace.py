@@ -27,7 +27,7 @@ from .._optimize.shard import OneShard, Shards
 from .._optimize.step import EXACT_VECTORS
 from .._optimize.strategy import Strategy
 from .options import Options
-from .predictor import Expansion, Linear
+from .predictor import Expansion, LinearPart
 
 # The preconditioner may always have this much: without one, a fit need not converge.
 _LEAST_PRECONDITIONER_BYTES = 2**26
@@ -97,11 +97,11 @@ class Workspace(ABC, Generic[IterateT]):
         bare = rows.without_text() if self.design and isinstance(rows, TableRows) else rows
         return Points(self._formula.without_linear, bare)
 
-    def _linear(self, coef: Array) -> Linear | None:
+    def _linear(self, coef: Array) -> LinearPart | None:
         if not (self.design and (linear := self._formula.linear)):
             return None
         assert isinstance(self._rows, TableRows)
-        return Linear.of(linear, self.design.ids, coef, self._rows)
+        return LinearPart.of(linear, self.design.ids, coef, self._rows)
 
     @abstractmethod
     def problem(self, C: float, loss: Loss | None = None) -> Problem[IterateT]:

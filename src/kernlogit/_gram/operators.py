@@ -89,7 +89,10 @@ class Gram(ABC):
     def _times(self, V: Array, precision: Precision, stored: Precision) -> Array: ...
 
     def product(self, V: Array, precision: Precision, stored: Precision) -> Array:
-        """K @ V in one precision, while any stored values stay in the precision `stored`."""
+        """K @ V in `precision`. The store is kept in the precision `stored`.
+
+        Where the two differ, as for a certificate, K is evaluated afresh and the store stays.
+        """
         if not V.any():
             return np.zeros_like(V)
         self.passes += 1
@@ -104,8 +107,12 @@ class Gram(ABC):
                 self._known = coef.copy(), scores
         return scores
 
+    def full_quadratic(self, V: Array, stored: Precision) -> float:
+        """The trace of V' K V in float64, for at most one pass."""
+        return float(np.vdot(V, self.product(V, FULL, stored)))
+
     def quadratic(self, V: Array, precision: Precision) -> float | None:
-        """The trace of V' K V, if that is cheaper than a pass."""
+        """The same in any precision, if that is far cheaper than a pass."""
         return None
 
 
@@ -142,6 +149,12 @@ class TiledGram(Gram):
             size = min(matrix.stored_size, int(self._memory) // points.dtype.itemsize)
             self._stored = stored, matrix.store_in(aligned_empty(size, points.dtype))
         return self._stored[1].product(V)
+
+    def full_quadratic(self, V: Array, stored: Precision) -> float:
+        if stored == FULL or self.points.summands or self.points.formula.has_product:
+            return super().full_quadratic(V, stored)
+        self.passes += 1
+        return KernelMatrix(self.points).quadratic(V)
 
 
 class FactoredGram(Gram):

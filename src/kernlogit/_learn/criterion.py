@@ -87,6 +87,11 @@ class Slopes(NamedTuple):
 
 
 def slopes(batch: Batch, mode: Mode) -> Slopes:
+    """With B = (K + 1 / W)^-1, a row's held-out score is f - c (1 / B_ii - 1 / W).
+
+    At a fixed mode, the evidence has the derivative (c c' - B) / 2. Both criteria then gain a term
+    of rank two, through the mode's own move. All the matrices are (rows, rows).
+    """
     K, targets, weights = batch
     (coef, scores, curvature, factor), dtype = mode, K.dtype
     inverse = algebra.inverse(factor)

@@ -47,12 +47,14 @@ class Observations(NamedTuple):
 
 
 def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Observations:
+    # Which rows of the sample are copies, and so one observation.
     chosen = _sample(data, rng)
     sample = data[chosen]
     found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
     hidden = _behind_identifiers(sample)
     found = hidden or found
     rows, group_of_row = duplicates.split(found, int(rng.integers(2**63)))
+    # The evidence in each observation, by class. Each class has a unit of its own for that.
     shares = sample.labels.shares(np.flatnonzero(data.present))
     evidence = _observations_in(sample, found)
     units, totals = np.transpose(
@@ -62,6 +64,7 @@ def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Ob
     class_weights = np.zeros((group_of_row.max() + 1, shares.shape[1]))
     np.add.at(class_weights, group_of_row, (counted / np.bincount(rows)[:, np.newaxis])[rows])
     first = rows[np.unique(group_of_row, return_index=True)[1]]
+    # The weights to fit with. `thinning` is the rows of each class that a sampled one stands for.
     sampled = sample.labels.totals(np.ones(len(sample)))
     thinning = data.labels.totals(data.weights > 0) / sampled.clip(TINY)
     whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
@@ -72,15 +75,16 @@ def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Ob
     in_units = merged.reweighted(thinning / thinning[data.present].min() / unit)
     limits = _HEAVY_ROW * class_weights @ (units * thinning[data.present])
     limits /= thinning[data.present].min() * unit
+    are_mostly_single = bool(np.mean(evidence >= 1) > 0.5)
     return Observations(
-        merged if whole else data,
-        replace(in_units, weights=np.minimum(in_units.weights, limits)),
-        chosen[first],
-        class_weights,
-        None if groups is None else groups[chosen][first],
-        unit,
-        bool((sample.weights / (shares @ units) > heavy * evidence).any()),
-        float(1 - evidence.sum() / found.counts.sum()) * bool(np.mean(evidence >= 1) > 0.5),
+        data=merged if whole else data,
+        sample=replace(in_units, weights=np.minimum(in_units.weights, limits)),
+        sources=chosen[first],
+        class_weights=class_weights,
+        groups=None if groups is None else groups[chosen][first],
+        unit=unit,
+        has_heavy_row=bool((sample.weights / (shares @ units) > heavy * evidence).any()),
+        copied_share=float(1 - evidence.sum() / found.counts.sum()) * are_mostly_single,
     )
 
 

@@ -6,7 +6,12 @@ from .tiles import *
 from .tiles import Program
 
 def fill_shorts(
-    program: Program, row_norms: Array, column_norms: Array, out: Array, n_threads: int
+    program: Program,
+    row_norms: Array,
+    column_norms: Array,
+    out: Array,
+    symmetric: bool,
+    n_threads: int,
 ) -> None: ...
 
 @disjoint_base

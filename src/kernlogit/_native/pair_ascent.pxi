@@ -7,6 +7,8 @@ cdef enum:
     FULL_SCALE = 32767
     # A sweep visits runs of this many rows, in a new random order each time.
     RUN_ROWS = 8
+    # Blocks are filled this many rows at a time, so that their mirror image is whole cache lines.
+    BAND = 64
     MOST_STEP_TRIALS = 40
     # A block's row is fetched this many cache lines ahead.
     FETCHED_LINES = 12
@@ -48,43 +50,75 @@ cdef struct Dual:
     double entries_read
 
 
+cdef struct Shorts:
+    short* out
+    Py_ssize_t stride
+    const float* row_scales
+    const float* column_scales
+
+
 def fill_shorts(
     Program program, const float[::1] row_norms, const float[::1] column_norms,
-    short[:, :] out, int n_threads,
+    short[:, :] out, bint symmetric, int n_threads,
 ):
-    """Write K(x, y) over both norms, in fixed point."""
-    cdef float[::1] scales = np.divide(FULL_SCALE - 1, column_norms, dtype=DTYPE)
-    cdef Py_ssize_t strip, row
-    for strip in prange(
-        ceil_div(out.shape[0], STRIP_ROWS), nogil=True, schedule="dynamic", num_threads=n_threads
-    ):
-        row = strip * STRIP_ROWS
-        fill_short_rows(
-            &program.code, row, &row_norms[row], &scales[0], &out[row, 0], out.strides[0] // 2
-        )
+    """Write K(x, y) over both norms, in fixed point.
+
+    A symmetric block is evaluated below the diagonal. Its rows need room for a multiple of 16.
+    """
+    cdef float[::1] rows = np.divide(1, row_norms, dtype=DTYPE)
+    cdef float[::1] columns = np.divide(FULL_SCALE - 1, column_norms, dtype=DTYPE)
+    cdef Shorts target = Shorts(&out[0, 0], out.strides[0] // 2, &rows[0], &columns[0])
+    cdef Py_ssize_t task, n_bands = ceil_div(out.shape[0], BAND)
+    for task in prange(n_bands, nogil=True, schedule="dynamic", num_threads=n_threads):
+        fill_short_band(&program.code, target, (n_bands - 1 - task) * BAND, symmetric)
 
 
-cdef void fill_short_rows(
-    const Code* code, Py_ssize_t row, const float* norms, const float* scales,
-    short* out, Py_ssize_t stride,
+cdef void fill_short_band(
+    const Code* code, Shorts target, Py_ssize_t first, bint symmetric
 ) noexcept nogil:
     cdef vec values[STRIP]
-    cdef float inverses[STRIP_ROWS]
-    cdef Py_ssize_t panel, column, i, height = min(<Py_ssize_t>STRIP_ROWS, code.n_rows - row)
-    cdef Py_ssize_t width
+    cdef Py_ssize_t stop = min(first + BAND, code.n_rows)
+    cdef Py_ssize_t panel, column, strip, row, height, i
     cdef unsigned mode = flush_subnormals()
-    for i in range(height):
-        inverses[i] = 1 / norms[i]
-    for panel in range(ceil_div(code.n_columns, PANEL)):
+    for panel in range(ceil_div(stop if symmetric else code.n_columns, PANEL)):
         column = panel * PANEL
-        width = min(<Py_ssize_t>PANEL, code.n_columns - column)
-        run_strip(code, row, column, round_up(height, ROWS), values, False)
-        for i in range(height):
-            round_row(
-                <float*>values + i * PANEL, inverses[i], scales + column,
-                out + i * stride + column, width,
+        if symmetric and column < first:
+            prefetch_block(
+                <float*>(target.out + column * target.stride + first), target.stride // 2, PANEL,
+                BAND // 2,
             )
+        for strip in range(ceil_div(stop - first, STRIP_ROWS)):
+            row = first + strip * STRIP_ROWS
+            height = min(<Py_ssize_t>STRIP_ROWS, stop - row)
+            run_strip(code, row, column, round_up(height, ROWS), values, False)
+            for i in range(height):
+                round_row(
+                    <float*>values + i * PANEL, target.row_scales[row + i],
+                    target.column_scales + column, target.out + (row + i) * target.stride + column,
+                    min(<Py_ssize_t>PANEL, code.n_columns - column),
+                )
+            if symmetric and column < first:
+                mirror_shorts(values, target, row, column, height)
     restore_mode(mode)
+
+
+cdef inline void mirror_shorts(
+    const vec* values, Shorts target, Py_ssize_t row, Py_ssize_t column, Py_ssize_t height
+) noexcept nogil:
+    cdef vec square[LANES]
+    cdef vec scales
+    cdef Py_ssize_t across, down, i, own
+    for across in range(VECS):
+        scales = load(target.column_scales + column + across * LANES)
+        for down in range(STRIP_ROWS // LANES):
+            for i in range(LANES):
+                own = min(down * LANES + i, height - 1)
+                square[i] = values[own * VECS + across] * splat(target.row_scales[row + own])
+                square[i] = square[i] * scales
+            turn(square)
+            for i in range(LANES):
+                own = (column + across * LANES + i) * target.stride
+                store_shorts(target.out + own + row + down * LANES, square[i])
 
 
 cdef inline void round_row(

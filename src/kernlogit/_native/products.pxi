@@ -26,6 +26,8 @@ cdef struct Job:
     real* right_out
     real* left
     real* left_out
+    Entries right_entries
+    Entries left_entries
 
 
 def tile_entries(Py_ssize_t n_columns):
@@ -91,18 +93,33 @@ cdef void visit(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noexcept
     cdef Py_ssize_t across = TILE * job.width
     cdef Py_ssize_t per_tile = across + TILE * job.n_apart
     cdef real* sums = scratch + TILE * PANEL
-    cdef Py_ssize_t panel
+    cdef bint sparse = job.right_entries.entries != NULL
+    cdef Py_ssize_t n_plain = per_tile if sparse else across
+    cdef Py_ssize_t n_in_lanes = per_tile - n_plain, place, column
+    cdef Panel panel
     if forward:
-        memset(sums, 0, (across + TILE * job.n_apart * LANES) * sizeof(real))
-    for panel in range(ceil_div(tile_extent(job.code.n_columns, j), PANEL)):
-        multiply_panel(
-            job, fetch_panel(job, i, j, panel * PANEL, scratch), panel * PANEL,
-            job.right + j * per_tile if forward else NULL, sums,
-            job.left + i * per_tile if backward else NULL,
-            job.left_out + j * per_tile if backward else NULL,
-        )
+        memset(sums, 0, (n_plain + n_in_lanes * LANES) * sizeof(real))
+    for place in range(ceil_div(tile_extent(job.code.n_columns, j), PANEL)):
+        column = place * PANEL
+        panel = fetch_panel(job, i, j, column, scratch)
+        if sparse:
+            times_entries(panel, job.right_entries, j * TILE + column, sums)
+            if backward:
+                add_multiples(
+                    job.left_entries, i * TILE, TILE, panel.values, PANEL,
+                    job.left_out + j * per_tile + column,
+                )
+        else:
+            multiply_panel(
+                job, panel, column, job.right + j * per_tile if forward else NULL, sums,
+                job.left + i * per_tile if backward else NULL,
+                job.left_out + j * per_tile if backward else NULL,
+            )
     if forward:
-        add_sums(job.right_out + i * per_tile, sums, across, TILE * job.n_apart)
+        if job.symmetric and job.left == NULL and i == j:
+            for place in range(n_plain + n_in_lanes * LANES):
+                sums[place] *= 0.5
+        add_sums(job.right_out + i * per_tile, sums, n_plain, n_in_lanes)
     restore_mode(mode)
 
 
@@ -122,7 +139,7 @@ cdef void visit_all(const Job* job, int n_threads) noexcept nogil:
     cdef Py_ssize_t turn, i, j
     if job.left == NULL:
         for i in prange(rows, schedule="dynamic", num_threads=n_threads):
-            for j in range(columns):
+            for j in range(i + 1 if job.symmetric else columns):
                 visit(job, i, j, threadid())
     elif job.right == NULL:
         for j in prange(columns, schedule="dynamic", num_threads=n_threads):
@@ -159,15 +176,17 @@ cdef void add_unpadded(const Job* job, const real* sums, double[:, :] out) noexc
 
 
 def multiply(
-    Program program, real[::1] stored, bint filled, bint symmetric,
+    Program program, real[::1] stored, bint filled, bint symmetric, bint halved,
     const double[:, :] right, double[:, :] right_out,
     const double[:, :] left, double[:, :] left_out, int n_threads,
 ):
     """right_out += K right and left_out += K' left. Either pair may be None.
 
-    A symmetric block takes the right pair alone and visits one triangle. The leading tiles
-    live in `stored`, as many as fit, and are written there unless it is `filled` already.
-    It must start on a 64-byte boundary.
+    A symmetric block takes the right pair alone and visits one triangle. If `halved`, it is
+    multiplied as a matrix L with L + L' = K, which is half the work.
+
+    The leading tiles live in `stored`, as many as fit, and are written there unless it is `filled`
+    already. It must start on a 64-byte boundary.
     """
     cdef Job job
     memset(&job, 0, sizeof(job))
@@ -182,6 +201,11 @@ def multiply(
         job.n_stored = stored.shape[0] // job.tile_size
     cdef Py_ssize_t n_vectors = left.shape[1] if right is None else right.shape[1]
     job.n_apart = n_vectors % LANES if n_vectors % LANES <= MOST_APART else 0
+    if right is not None and is_sparse(right) and (left is None or is_sparse(left)):
+        job.n_apart = n_vectors
+        _kept = list_entries(right, &job.right_entries)
+        job.left_entries = job.right_entries
+        _kept_too = None if left is None else list_entries(left, &job.left_entries)
     job.width = round_up(n_vectors - job.n_apart, LANES)
     job.scratch_size = TILE * (PANEL + job.width + job.n_apart * LANES)
 
@@ -201,7 +225,7 @@ def multiply(
             job.left = job.scratch - per_row - per_column
             job.left_out = job.left + per_row
             pad_into(&job, left, job.left)
-        if symmetric:
+        if symmetric and not halved:
             job.left = job.right
             job.left_out = job.right_out
         visit_all(&job, n_threads)

@@ -29,6 +29,7 @@ def multiply(
     stored: Array | None,
     filled: bool,
     symmetric: bool,
+    halved: bool,
     right: Array | None,
     right_out: Array | None,
     left: Array | None,

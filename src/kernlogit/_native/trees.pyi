@@ -1,7 +1,9 @@
 from numpy import ndarray as Array
+from typing_extensions import disjoint_base
 
 MOST_SCORES: int
 
+@disjoint_base
 class Grower:
     def __init__(
         self,

@@ -4,6 +4,7 @@ Node i has the children 2i + 1 and 2i + 2. A row goes to the second if its bin o
 feature is in the node's set, which has a bit for each of the 256 bins.
 """
 
+cimport cython
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
@@ -136,6 +137,7 @@ cdef void subtract_siblings(
             )
 
 
+@cython.auto_pickle(False)
 cdef class Grower:
     """`bins` is (features, rows). The first `n_ordered` features are split at a threshold."""
 
@@ -199,14 +201,15 @@ cdef class Grower:
         cdef int32_t* rows = &self.rows[0]
         cdef int32_t* row_nodes = &self.row_nodes[0]
         cdef Py_ssize_t i, count = 0
-        cdef int node
+        cdef int node, second
         # A sample of the rows tells the smaller sibling well enough.
         for i in range(0, n_rows, 13):
             counts[nodes[i]] += 1
         for i in range(n_rows):
             node = nodes[i]
             rows[count], row_nodes[count] = i, node
-            count += level == 0 or (node & 1) != (counts[node + (node & 1)] < counts[(node - 1) | 1])
+            second = node + (node & 1)  # of the two siblings
+            count += level == 0 or (node == second) == (counts[second] < counts[second - 1])
         return count
 
     cdef void try_feature(

@@ -106,14 +106,17 @@ class ExactProblem(Problem[ExactIterate]):
         return value, gradient, plain
 
     def certify(self, x: Array, precision: Precision) -> Certificate[ExactIterate]:
-        iterate = self.settled(x, self.gram.scores(x[: self.size], FULL, precision), precision)
+        iterate = self.with_solved_intercepts(
+            x, self.gram.scores(x[: self.size], FULL, precision), precision
+        )
         if self.C == math.inf:
             return Certificate(iterate)
-        return self.bounded(
-            iterate, self.gram.product(iterate.gradient[: self.size], FULL, precision)
-        )
+        square = self.gram.full_quadratic(iterate.gradient[: self.size], precision)
+        return self.certificate(iterate, square)
 
-    def settled(self, x: Array, kernel_scores: Array, precision: Precision) -> ExactIterate:
+    def with_solved_intercepts(
+        self, x: Array, kernel_scores: Array, precision: Precision
+    ) -> ExactIterate:
         """The point with its intercepts solved, given K c in float64."""
         coef, intercept = self.split(x)
 
@@ -124,10 +127,9 @@ class ExactProblem(Problem[ExactIterate]):
             intercept = solve_intercept(terms_at, intercept)
         return self._iterate(self.join(coef, intercept), precision, kernel_scores, 0.0)
 
-    def bounded(self, iterate: ExactIterate, image: Array) -> Certificate[ExactIterate]:
-        """The certificate of such a point, given K g in float64."""
+    def certificate(self, iterate: ExactIterate, square: float) -> Certificate[ExactIterate]:
+        """That of such a point, given the trace of g' K g in float64."""
         coef, g = iterate.x[: self.size], iterate.gradient[: self.size]
-        square = float(np.vdot(g, image))
         self._require_positive(g, square)
         self._require_positive(coef, float(np.vdot(coef, iterate.kernel_scores)))
         in_gradient, in_value = self._rounding(iterate, square)

@@ -65,8 +65,10 @@ class JointProblem(ExactProblem):
         """Each part's own certificate, in two passes for them all."""
         scores = self.gram.scores(x[: self.size], FULL, stored)
         iterates = [
-            part.settled(x[:, [k]], scores[:, [k]], stored) for k, part in enumerate(self.parts)
+            part.with_solved_intercepts(x[:, [k]], scores[:, [k]], stored)
+            for k, part in enumerate(self.parts)
         ]
         gradients = np.hstack([iterate.gradient[: self.size] for iterate in iterates])
         images = self.gram.product(gradients, FULL, stored)
-        return [each.problem.bounded(each, images[:, [k]]) for k, each in enumerate(iterates)]
+        squares = np.einsum("ij,ij->j", gradients, images).tolist()
+        return list(map(ExactProblem.certificate, self.parts, iterates, squares))

@@ -100,6 +100,7 @@ class PairSample:
                         norms[part.at[0]],
                         norms[part.at[1]],
                         self._blocks[-1][:, : len(members)][part.at],
+                        part.at[0] == part.at[1],
                         parallel.count(part.size * part.cost),
                     )
         self._n_slots = first

@@ -120,7 +120,9 @@ class _Run:
         problem, stage = self._problem, self._stage
         mean_load = problem.C * problem.trace / problem.n_rows
         last_goal, last_size = _LAST_GOAL * stage.tol * min(1, _HEAVY_ROW / mean_load), math.inf
-        self._now = problem.settled(self._now.x, self._now.kernel_scores, stage.precision)
+        self._now = problem.with_solved_intercepts(
+            self._now.x, self._now.kernel_scores, stage.precision
+        )
         while True:
             sample, chances, masses, g = self._sample_gradient()
             image = problem.gram.product(g, stage.precision, stage.precision)
@@ -144,7 +146,7 @@ class _Run:
                 found = problem.certify(x, stage.precision)
             else:
                 scores += problem.gram.product(step, stage.precision, stage.precision)
-                now = problem.settled(x, scores, stage.precision)
+                now = problem.with_solved_intercepts(x, scores, stage.precision)
                 found = Certificate(now, self._gap(now) if is_last else size * now.value)
             self.is_near |= found.iterate.value < self.best.value
             if is_last and found.meets(stage.tol):

@@ -26,8 +26,8 @@ from .strategy import MOST_DUAL_ITERATIONS, Strategy
 
 NAMES = "auto", "newton", *METHODS
 _NEWTON_ITERATIONS, _SCIPY_ITERATIONS, _FALLBACK_ITERATIONS = 200, 1000, 30
-# Rounding has defeated a fit if it leaves a gap above this share of J.
-_DEFEATED = 1e-2
+# A fit that rounding stops with a gap above this share of J falls back to a smaller C.
+_FALLBACK_GAP = 1e-2
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,6 @@ class Solution(Generic[IterateT]):
 
     def summary(self) -> OptimizeResult:
         return OptimizeResult(
-            fun=self.certificate.iterate.value,
             success=self.stop is Stop.CONVERGED,
             status=list(Stop).index(self.stop),
             message=self.stop.value,
@@ -61,7 +60,7 @@ class Solver:
     max_iter: int | None = None
     progress: bool = False
     callback: Callback | None = None
-    falls_back: bool = True  # to a smaller C's solution, if rounding defeats it
+    falls_back: bool = True  # to a smaller C's solution, if rounding stops it far from the optimum
     certifies: bool = True  # if not, Newton's estimate of the gap may stand for the bound
 
     def __post_init__(self) -> None:
@@ -108,7 +107,7 @@ class Solver:
         if not math.isfinite(certificate.iterate.value):
             raise OverflowError("the objective overflows: X is badly scaled; standardise it")
         if not certificate.meets(self.tol) and problem.C < math.inf:
-            certificate = self._safest(problem, strategy, certificate, stop)
+            certificate = self._least_for_certain(problem, strategy, certificate, stop)
         history = np.array(monitor.history).reshape(-1, 2)
         history[-1:] = certificate.iterate.value, certificate.gap
         stop = Stop.CONVERGED if certificate.meets(self.tol) else stop
@@ -203,7 +202,7 @@ class Solver:
         coef, intercept = dual.split(found.x)
         return problem.join(dual.gram.coordinates(coef, FULL, found.precision), intercept)
 
-    def _safest(
+    def _least_for_certain(
         self,
         problem: Problem[IterateT],
         strategy: Strategy,
@@ -217,9 +216,9 @@ class Solver:
         best = found
         if not _worst_value(found) <= problem.constant_value():
             best = problem.certify(problem.origin(), FULL)
-        defeated = not found.gap - found.unresolved < _DEFEATED * found.iterate.value
+        is_far = not found.gap - found.unresolved < _FALLBACK_GAP * found.iterate.value
         cut_short = self._was_cut_short(stop)
-        if self.falls_back and defeated and self.name in ("auto", "newton") and not cut_short:
+        if self.falls_back and is_far and self.name in ("auto", "newton") and not cut_short:
             best = min(best, _fallback(problem, strategy), key=_worst_value)
         return replace(best, gap=min(best.gap, _worst_value(best)))  # J* is not negative
 

@@ -8,7 +8,7 @@ from .._base import checks
 from .._base.types import Matrix
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
-from .._fit.predictor import Expansion, Fit, Linear, Predictor
+from .._fit.predictor import Expansion, Fit, LinearPart, Predictor
 from .._gram.bits import Packed, are_bits
 from .._gram.maps import Bits
 from .._gram.points import Points
@@ -57,7 +57,7 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
         "multilabel": predictor.multilabel,
         "result": fit.result,
         "held_out_log_loss": fit.held_out_log_loss,
-        "sparse_part": linear and {name: getattr(linear, name) for name in Linear._fields[1:]},
+        "sparse_part": linear and {name: getattr(linear, name) for name in LinearPart._fields[1:]},
     }
 
 
@@ -67,7 +67,7 @@ def fit_from(fields: dict[str, Plain]) -> Fit:
     kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else dot.Linear()
     coef = checks.contiguous(fields["coef"].reshape(len(rows), -1))
     formula = kernel._formula()
-    linear = Linear(formula.linear, **fields["sparse_part"]) if formula.linear else None
+    linear = LinearPart(formula.linear, **fields["sparse_part"]) if formula.linear else None
     centers = Points(formula.without_linear, rows)
     function = Expansion(centers, coef, np.atleast_1d(fields["intercept"]), linear)
     predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
