@@ -15,7 +15,7 @@ class ConvergenceWarning(UserWarning):
     --------
     >>> import warnings
     >>> with warnings.catch_warnings(action="ignore", category=kl.ConvergenceWarning):
-    ...     kl.fit([[0], [1], [2]], [0, 1, 0], max_iter=1).converged
+    ...     kl.fit([[0], [1], [2]], [0, 1, 0], C=1e4, max_iter=1).converged
     False
     """
 

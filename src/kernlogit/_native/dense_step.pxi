@@ -3,6 +3,11 @@
 cdef enum:
     DIRECTIONS = 3
 
+# Where K is singular, only a length of 1 clears the coefficients that it does not see, and whose
+# rounding would swamp the certificate. So a length is kept unless the best differs by this share,
+# and it is 1 once the slope is under this share of the loss.
+cdef double NEAR_ENOUGH = 0.1, FLAT = 1e-7
+
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexcept nogil:
     cdef vec total = splat(0)
@@ -53,22 +58,26 @@ cdef struct LogisticRows:
     const double* targets
     const double* weights
     double* scores
-    double* residuals  # these two are at the scores last tried
-    double* curvatures
+    double* residuals  # at the scores last tried
+    double* curvatures  # likewise
+    double loss  # likewise
 
 
 cdef double best_length(
-    LogisticRows rows, const double* moves, double penalty_slope, double penalty_curvature,
+    LogisticRows* rows, const double* moves, double penalty_slope, double penalty_curvature,
     double* tried,
 ) noexcept nogil:
-    """About the t, up to 4, that minimises the loss at scores + t moves plus a quadratic in t."""
-    cdef double low = 0, high = 4, length, proposed = 1, slope, curvature
+    """About the t that minimises the loss at scores + t moves plus a quadratic in t.
+
+    It is under 2: a longer step would magnify the coefficients that K does not see.
+    """
+    cdef double low = 0, high = 2, length, proposed = 1, slope, curvature
     cdef Py_ssize_t i
     for _ in range(8):
         length = proposed
         for i in range(rows.count):
             tried[i] = rows.scores[i] + length * moves[i]
-        logistic_rows(
+        rows.loss = logistic_rows(
             tried, rows.targets, rows.weights, rows.count, rows.residuals, rows.curvatures
         )
         slope = dot(rows.residuals, moves, rows.count) + penalty_slope + length * penalty_curvature
@@ -76,8 +85,8 @@ cdef double best_length(
         for i in range(rows.count):
             curvature += rows.curvatures[i] * moves[i] * moves[i]
         low, high = (length, high) if slope < 0 else (low, length)
-        proposed = length - slope / curvature
-        if not abs(proposed - length) > 0.01 * length:
+        proposed = min(length - slope / curvature, 1.9)
+        if not abs(proposed - length) > NEAR_ENOUGH * length:
             break
         proposed = proposed if low < proposed < high else (low + high) / 2
     return length
@@ -99,15 +108,19 @@ def newton_step(
     cdef double[::1] coef = work[0], gradient = work[1], direction = work[2], image = work[3]
     cdef double[::1] ones = work[4], moves = work[5], tried = work[6]
     cdef LogisticRows rows = LogisticRows(
-        n, &targets[0], &weights[0], &work[7, 0], &work[8, 0], &work[9, 0]
+        n, &targets[0], &weights[0], &work[7, 0], &work[8, 0], &work[9, 0], 0
     )
-    cdef double length
+    cdef double length, before, slope, curvature
+    cdef int turn
+    cdef bint gains
     with nogil:
         for i in range(n):
             coef[i], rows.scores[i] = x[i], scores[i]
             ones[i] = (1 - dot(&lower[i, 0], &ones[0], i)) / lower[i, i]
-        logistic_rows(rows.scores, rows.targets, rows.weights, n, rows.residuals, rows.curvatures)
-        for _ in range(DIRECTIONS):
+        rows.loss = logistic_rows(
+            rows.scores, rows.targets, rows.weights, n, rows.residuals, rows.curvatures
+        )
+        for turn in range(DIRECTIONS):
             gradient[n] = 0
             for i in range(n):
                 gradient[i] = rows.residuals[i] + coef[i] / C
@@ -118,13 +131,20 @@ def newton_step(
             )
             for i in range(n):
                 moves[i] = image[i] + image[n]
-            length = best_length(
-                rows, &moves[0], dot(&image[0], &coef[0], n) / C,
-                dot(&image[0], &direction[0], n) / C, &tried[0],
-            )
-            for i in range(n):
-                coef[i], rows.scores[i] = coef[i] + length * direction[i], tried[i]
-            for i in range(x.shape[0]):
+            slope = dot(&image[0], &coef[0], n) / C
+            before, curvature = rows.loss, dot(&image[0], &direction[0], n) / C
+            if abs(dot(&image[0], &gradient[0], n + 1)) < FLAT * before:
+                length, gains = 1, False
+            else:
+                length = best_length(&rows, &moves[0], slope, curvature, &tried[0])
+                gains = rows.loss + length * (slope + length * curvature / 2) < before
+                # A first direction that fails is left whole to the caller's more patient search.
+                length = length if gains else turn == 0
+            for i in range(x.shape[0] if length else 0):
                 total[0, i] += length * direction[i]
                 total[1, i] += length * image[i]
+            if not gains:
+                break
+            for i in range(n):
+                coef[i], rows.scores[i] = coef[i] + length * direction[i], tried[i]
     return found
