@@ -21,6 +21,8 @@ from . import blas, checks, machine
 
 # Roughly the multiply-adds that repay waking one more thread.
 _WORK_PER_THREAD = 200_000
+# Between calls this close, threads do not fall asleep, and half that work repays one.
+_AWAKE_SECONDS = 1e-3
 # OpenMP aborts the process when it cannot start a thread, so a huge number is capped.
 _MOST_THREADS_PER_CPU = 8
 # Threads that take longer than this to gather are waiting for a CPU, not waking up.
@@ -78,6 +80,7 @@ class _Crowding:
 
 
 _crowding = _Crowding()
+_last_lone_call = 0.0
 
 
 def count(work: float, n_regions: int = 1) -> int:
@@ -87,6 +90,10 @@ def count(work: float, n_regions: int = 1) -> int:
 
 def count_outside(work: int, n_threads: int | None) -> int:
     """The same for a lone call that uses no BLAS, and is too quick to pay for `limit`."""
+    global _last_lone_call
+    earlier, _last_lone_call = _last_lone_call, time.perf_counter()
+    if _last_lone_call - earlier < _AWAKE_SECONDS:
+        work *= 2
     if work < 2 * _WORK_PER_THREAD and n_threads is None:
         return 1
     return _count(resolve(n_threads), work, 1)

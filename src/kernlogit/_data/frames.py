@@ -32,10 +32,13 @@ class Column:
     categorical: bool = False
     order: Sequence[object] | None = None  # the levels of an ordered categorical
     local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
+    factors: tuple[Sequence[object], Array] | None = None  # `distinct`, if the container gave it
 
     @cached_property
     def distinct(self) -> tuple[Sequence[object], Array]:
         """The different cells, and each row's position among them."""
+        if self.factors:
+            return self.factors
         if self.values.dtype.kind not in "OT" and self.values.ndim == 1:
             found, places = np.unique(self.values, return_inverse=True)
             return list(found) if found.dtype.kind in "mM" else found.tolist(), places
@@ -324,6 +327,13 @@ def _from_series(series: Series[IntoSeries]) -> Column:
     categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
     if categorical and (order := _order_of(series)) is not None:
         return Column(np.fromiter(series.to_list(), object), True, order)
+    native = series.to_native()
+    in_arrow = getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow"
+    if series.implementation.is_pandas() and (categorical or (dtype == nw.String and in_arrow)):
+        # Several times quicker than making a Python string for each row.
+        places, found = native.factorize(use_na_sentinel=False)  # type: ignore[attr-defined]
+        cells = np.fromiter(found, object)
+        return Column(cells[places], categorical, factors=(cells.tolist(), places))
     # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
     wide = isinstance(dtype, (nw.Int128, nw.UInt128))
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):

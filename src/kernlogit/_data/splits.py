@@ -47,7 +47,7 @@ def stratified(data: Dataset, groups: Array, n_folds: int, seed: int) -> list[Sp
 def with_every_class(data: Dataset, seen: Array, test: Array) -> Split:
     """A class must stay among the training rows, even if that leaves it none to be judged on."""
     needed = data.labels[test].share_in(data.present & (data[seen].totals == 0)) > 0
-    return np.union1d(seen, test[needed]), test[~needed]
+    return np.flatnonzero(np.bincount(np.append(seen, test[needed]))), test[~needed]
 
 
 def requested(

@@ -49,7 +49,7 @@ def train(
         passes = workspace.operator.passes
         problems = list(map(workspace.problem, np.atleast_1d(C).tolist(), losses))
         if not fits:
-            starts, solved_C = _warm_starts(workspace, problems, data, options.init, start)
+            starts, solved_C = _warm_starts(workspace, problems, data, options, start)
         solutions = options.solver.solve_all(problems, workspace.strategy, starts, solved_C)
         for solution, prefix in zip(solutions, prefixes, strict=True):
             if options.warning:
@@ -64,14 +64,14 @@ def _warm_starts(
     workspace: Workspace[IterateT],
     problems: Sequence[Problem[IterateT]],
     data: TrainingData,
-    init: Fit | None,
+    options: Options,
     earlier: Expansion | None,
 ) -> tuple[list[Array | None], float | None]:
     """An x to start each problem from, or None if that is worse than the constant model.
 
     With them comes the C that they were optimal for, which spares the solver its smaller Cs.
     """
-    solved_C = max(problem.C for problem in problems)
+    init, solved_C = options.init, max(problem.C for problem in problems)
     multilabel = isinstance(data, MultilabelDataset)
     alike = init and init.predictor.multilabel == multilabel
     if init and alike and data.schema.can_start_from(init.predictor.schema):
@@ -82,7 +82,9 @@ def _warm_starts(
     for place, problem in enumerate(problems):
         own = earlier.column(place) if multilabel else earlier
         x = problem.join(workspace.unknowns(own), own.intercept)
-        precision = problem.precisions(x)[-1] if problem.C < math.inf else FULL
+        precision = FULL
+        if problem.C < math.inf:  # the one that the solver will store
+            precision = workspace.strategy.precisions(problem, x, solved_C, options.solver.goal)[-1]
         value = problem.at(x, precision, checked=init is not None).value
         starts.append(x if 0 <= value < problem.constant_value() else None)
     usable = solved_C < math.inf and all(x is not None for x in starts)

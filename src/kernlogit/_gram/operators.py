@@ -314,4 +314,5 @@ class Strips:
     @cached_property
     def diagonal(self) -> Array:
         """K(x, x) of each row."""
-        return self.landmarks.like(self.rows).diagonal
+        others = self.landmarks.like(self.rows[len(self._kept) * self.spans[0].stop :])
+        return np.concatenate([points.diagonal for points in (*self._kept, others)])

@@ -76,6 +76,10 @@ class Solver:
             progress=checks.flag(self.progress, "progress"),
         )
 
+    @property
+    def goal(self) -> Goal:
+        return Goal.CERTIFY if self.certifies else Goal.ESTIMATE
+
     def method_for(self, C: float) -> str:
         if self.name == "newton" and C == math.inf:
             raise ValueError('solver="newton" needs a finite C; for C=inf use "L-BFGS-B" or "BFGS"')
@@ -167,8 +171,7 @@ class Solver:
         monitor: Monitor,
     ) -> tuple[Certificate[IterateT], Stop]:
         """Newton's stages, after any quicker way that the strategy has for many classes."""
-        x0 = problem.origin() if start is None else start
-        goal = Goal.CERTIFY if self.certifies else Goal.ESTIMATE
+        x0, goal = problem.origin() if start is None else start, self.goal
         if start is None and (ahead := self._by_dual(problem, strategy, monitor)) is not None:
             x0, solved_C = ahead, problem.C
         elif stage := strategy.sampled_stage(problem, solved_C, self.tol, goal):

@@ -68,9 +68,7 @@ class Strategy:
             return Stage(name, own, self.preconditioner(own), precision, goal, tol, aim)
 
         aim = max(tol**3, _FINEST_TOL) if _is_small(problem) else tol
-        precisions = problem.precisions(x0)
-        if goal is Goal.CERTIFY and solved_C == problem.C and _has_small_store(problem):
-            precisions = [FULL]  # from so near, float32 would save less than a second fill costs
+        precisions = self.precisions(problem, x0, solved_C, goal)
         first = precisions[0]
         return [
             *(
@@ -80,6 +78,14 @@ class Strategy:
             *(stage("few landmarks", problem, each, Goal.DESCEND) for each in precisions[:-1]),
             stage("final", problem, precisions[-1], goal),
         ]
+
+    def precisions(
+        self, problem: Problem[IterateT], x0: Array, solved_C: float | None, goal: Goal
+    ) -> list[Precision]:
+        """The versions of the kernel matrix that the stages use, in turn."""
+        if goal is Goal.CERTIFY and solved_C == problem.C and _has_small_store(problem):
+            return [FULL]  # from so near, float32 would save less than a second fill costs
+        return problem.precisions(x0)
 
     def sampled_stage(
         self, problem: Problem[IterateT], solved_C: float | None, tol: float, goal: Goal
