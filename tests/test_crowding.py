@@ -55,3 +55,13 @@ def test_one_long_region_keeps_its_threads(machine):
     machine.free = 1
     assert parallel._count(2, 1e7, 1) == 1
     assert (parallel._count(2, 1e10, 1), parallel._count(2, 1e10, 100)) == (2, 1)
+
+
+def test_a_small_prediction_wakes_a_thread_only_in_a_quick_stream(machine, monkeypatch):
+    monkeypatch.setattr(parallel, "_last_request", 0.0)
+    work = parallel._WORK_PER_THREAD
+    assert parallel.count_for_request(work, 2) == 1
+    machine.now -= 9e-4  # so that the call took a tenth of a millisecond
+    assert parallel.count_for_request(work, 2) == 2
+    machine.now += 0.1
+    assert parallel.count_for_request(work, 2) == 1

@@ -114,7 +114,7 @@ def least_objective(model, rows, y):
     """By L-BFGS-B with bounds, on features that are written out here."""
     kernel, ramps = model.kernel, []
     for block in kernel.blocks:
-        fill, *knots = np.frombuffer(base64.b64decode(block.vocabulary))
+        fill, *knots = np.frombuffer(base64.b64decode(block.packed))
         cells = rows.iloc[:, block.columns[0]].fillna(fill).to_numpy()[:, None]
         climbed = np.clip((cells - knots[:-1]) / np.diff(knots), 0, 1).astype(np.float32)
         ramps.append(climbed.astype(float) * block.amplitude**0.5)

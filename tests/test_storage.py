@@ -193,7 +193,9 @@ def test_pickled_posteriors_give_the_variances_that_they_gave(file, count):
             assert_allclose(variances, case["variances"], rtol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["v2_table", "v2_sequences", "v2_labels", "v3_mixed", "v3_forest"])
+@pytest.mark.parametrize(
+    "name", ["v2_table", "v2_sequences", "v2_labels", "v3_mixed", "v3_forest", "v3_trees"]
+)
 def test_a_file_of_each_version_and_kind_still_opens(name):
     version, kind = name.split("_")
     kept = json.loads((SAVED / f"{version}_predictions.json").read_bytes())[kind]

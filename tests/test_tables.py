@@ -59,6 +59,7 @@ FORMS = {
     "record array": lambda X: X.to_records(index=False),
     "nullable": lambda X: X.convert_dtypes(),
     "arrow-backed": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow strings": lambda X: X.astype({"colour": "string[pyarrow]"}),
     "object columns": lambda X: X.astype(object),
     "categories in another order": lambda X: X.assign(
         colour=pd.Categorical(X.colour, ["red", "spare", "dark green", "blue"])

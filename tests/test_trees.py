@@ -168,10 +168,10 @@ def test_they_are_saved_pickled_and_exported(boosted, tmp_path):
 @pytest.mark.parametrize("damaged", [0, 1])
 def test_trees_that_point_outside_their_arrays_are_refused(boosted, damaged):
     (block,), file = tree_blocks(boosted[0]), io.BytesIO()
-    stored = io.BytesIO(base64.b64decode(block.vocabulary))
+    stored = io.BytesIO(base64.b64decode(block.packed))
     for place in range(4):
         np.save(file, np.load(stored) + np.int32(10**6) * (place == damaged))
-    block = block._replace(vocabulary=base64.b64encode(file.getvalue()).decode())
+    block = block._replace(packed=base64.b64encode(file.getvalue()).decode())
     with pytest.raises(ValueError, match="trees do not match"):
         replace(boosted[0].kernel, blocks=(block,))
 

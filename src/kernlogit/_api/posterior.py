@@ -12,8 +12,8 @@ from .._base import checks, parallel
 from .._base.pickling import PickledByPublicName
 from .._base.types import Array, Data
 from .._explain.variances import Laplace, approximate, centers_at
-from .._fit.pipeline import read_again
 from .._fit.predictor import Fit
+from .._fit.training_rows import read_again
 from .._storage import fields, legacy
 from .._storage.description import Plain
 

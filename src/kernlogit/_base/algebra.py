@@ -9,7 +9,7 @@ from scipy import linalg
 
 from .. import _native
 from .._native import dense, f64
-from . import checks, parallel
+from . import parallel, slices
 from .types import Array
 
 # BLAS does about this many multiply-adds in the time our loops count as one.
@@ -41,7 +41,7 @@ def solve_rows(rows: Array, lower: Array) -> Array:
         return rows
     native = _native.BY_DTYPE[rows.dtype]
     pieces = max(8, int(_CALL_WORK / lower.size / dense.PIECE_SIZE))
-    for some in checks.spans(len(rows), dense.PIECE_SIZE * pieces):
+    for some in slices.spans(len(rows), dense.PIECE_SIZE * pieces):
         for span in _steps(len(lower)):
             part, corner = rows[some, span], lower[span, span]
             subtract_product(part, rows[some, : span.start], lower[span, : span.start])
@@ -70,7 +70,7 @@ def cholesky_plus_diagonal(K: Array, diagonal: Array) -> Array | None:
 
 
 def _steps(size: int) -> Iterator[slice]:
-    return checks.spans(size, _WHOLE_TRIANGLE if size <= _WHOLE_TRIANGLE else _TRIANGLE_STEP)
+    return slices.spans(size, _WHOLE_TRIANGLE if size <= _WHOLE_TRIANGLE else _TRIANGLE_STEP)
 
 
 def solve(lower: Array, B: Array, *, transposed: bool = False) -> Array:
@@ -162,7 +162,7 @@ def curvature_matrix(
     for group, factor in enumerate(factors):
         width = factor.shape[1]
         n_panels = max(1, -(-width // dense.PIECE_SIZE))
-        for span in checks.spans(width, min(dense.PIECE_SIZE, width // n_panels // 16 * 16 + 16)):
+        for span in slices.spans(width, min(dense.PIECE_SIZE, width // n_panels // 16 * 16 + 16)):
             panels.append((group, offset + span.start, factor[:, span]))
         offset += width
     if out is None:
@@ -173,6 +173,6 @@ def curvature_matrix(
     work = len(diagonals) * (offset**2 / 2 + _PAIR_ROW_COST * len(pairs))
     buffers = np.empty((_threads_for(work), dense.GATHER_ENTRIES), out.dtype)
     diagonals, roots = np.ascontiguousarray(diagonals.T), np.ascontiguousarray(roots.T)
-    for span in checks.spans(len(pairs), max(len(buffers), int(len(pairs) * _CALL_WORK / work))):
+    for span in slices.spans(len(pairs), max(len(buffers), int(len(pairs) * _CALL_WORK / work))):
         dense.add_curvature(out, panels, pairs[span], diagonals, roots, buffers)
     return out

@@ -4,27 +4,17 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 
-from . import machine
+from . import machine, slices
 from .types import DOUBLE, Array, Dtype, Seed
 
-_BLOCK_ENTRIES = 2**20
 # Products of a weight, C and a kernel value must stay within float64.
 _LARGEST_FACTOR = 1e100
-
-
-def row_blocks(n_rows: int, width: int = 1) -> Iterator[slice]:
-    """Slices of rows small enough that temporaries of one do not count."""
-    return spans(n_rows, max(1, _BLOCK_ENTRIES // max(1, width)))
-
-
-def spans(size: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(size, start + step)) for start in range(0, size, step))
 
 
 def number(value: object, name: str, *, zero: bool = False, infinite: bool = False) -> float:
@@ -119,10 +109,10 @@ def real_array(values: object, name: str) -> Array:
 
 def first_not_finite(array: Array) -> tuple[str, list[int]] | None:
     """What the first such entry is, and its index."""
-    if array.size <= _BLOCK_ENTRIES and np.count_nonzero(np.isfinite(array)) == array.size:
+    if array.size <= slices.BLOCK_ENTRIES and np.count_nonzero(np.isfinite(array)) == array.size:
         return None  # the hot calls feel every microsecond
     if array.dtype.kind == "f":
-        for block in row_blocks(len(array), array.size // len(array)):
+        for block in slices.row_blocks(len(array), array.size // len(array)):
             if not (good := np.isfinite(array[block])).all():
                 place = np.argwhere(~good)[0]
                 place[0] += block.start

@@ -80,7 +80,7 @@ class _Crowding:
 
 
 _crowding = _Crowding()
-_last_lone_call = 0.0
+_last_request = 0.0
 
 
 def count(work: float, n_regions: int = 1) -> int:
@@ -90,13 +90,16 @@ def count(work: float, n_regions: int = 1) -> int:
 
 def count_outside(work: int, n_threads: int | None) -> int:
     """The same for a lone call that uses no BLAS, and is too quick to pay for `limit`."""
-    global _last_lone_call
-    earlier, _last_lone_call = _last_lone_call, time.perf_counter()
-    if _last_lone_call - earlier < _AWAKE_SECONDS:
-        work *= 2
     if work < 2 * _WORK_PER_THREAD and n_threads is None:
         return 1
     return _count(resolve(n_threads), work, 1)
+
+
+def count_for_request(work: int, n_threads: int | None) -> int:
+    """The same for predicting a few rows, which a server may be asked for in quick succession."""
+    global _last_request
+    earlier, _last_request = _last_request, time.perf_counter()
+    return count_outside(work * (2 if _last_request - earlier < _AWAKE_SECONDS else 1), n_threads)
 
 
 def _count(allowed: int, work: float, n_regions: int) -> int:

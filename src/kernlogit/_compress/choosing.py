@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._base import algebra, checks
+from .._base import algebra, slices
 from .._base.losses import Curvature
 from .._base.types import TINY, Array
 from .._data.dataset import Dataset
@@ -54,7 +54,7 @@ def pooled_hessian(rows: Points, centers: Points, curvature: Curvature, C: float
     """
     weights = curvature.diagonal.mean(axis=1, keepdims=True)
     hessian = np.pad(blocks.values(centers) / C, (1, 0))
-    for span in checks.row_blocks(len(rows), len(hessian)):
+    for span in slices.row_blocks(len(rows), len(hessian)):
         features = np.ones((len(weights[span]), len(hessian)))
         blocks.values(rows[span], centers, features[:, 1:])
         algebra.curvature_matrix([features], weights[span], weights[span], hessian)

@@ -11,9 +11,9 @@ from .._base import parallel
 from .._base.progress import progress_bar
 from .._base.warnings import warn
 from .._fit.options import Options
-from .._fit.pipeline import checked_scores, read_again
 from .._fit.predictor import Fit
 from .._fit.shuffling import with_importances
+from .._fit.training_rows import checked_scores, read_again
 from .distillation import Distillation
 from .sizing import smallest
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from .._base import algebra, checks
+from .._base import algebra, slices
 from .._base.types import DOUBLE, SINGLE, TINY, Array
 from .._data.dataset import Dataset
 from .._fit.predictor import Expansion
@@ -74,7 +74,7 @@ class Run:
         centers, self._coordinates = start.centers, Coordinates(start.centers)
         self._dtype = SINGLE if single_helps(centers, len(data) * len(centers), 0) else DOUBLE
         rows, loss = centers.like(data.rows), data.loss()
-        spans = list(checks.row_blocks(len(data), 4 * len(centers.formula.terms) * len(centers)))
+        spans = list(slices.row_blocks(len(data), 4 * len(centers.formula.terms) * len(centers)))
         self._strips = [
             (rows[span].astype(self._dtype), loss[span], start.linear_scores(data.rows[span]))
             for span in spans

@@ -32,13 +32,14 @@ class Column:
     categorical: bool = False
     order: Sequence[object] | None = None  # the levels of an ordered categorical
     local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
-    factors: tuple[Sequence[object], Array] | None = None  # `distinct`, if the container gave it
+    factors: tuple[Array, Array] | None = None  # fewer cells, and each row's position among them
 
     @cached_property
     def distinct(self) -> tuple[Sequence[object], Array]:
         """The different cells, and each row's position among them."""
         if self.factors:
-            return self.factors
+            few, places = Column(self.factors[0]).distinct
+            return few, places[self.factors[1]]
         if self.values.dtype.kind not in "OT" and self.values.ndim == 1:
             found, places = np.unique(self.values, return_inverse=True)
             return list(found) if found.dtype.kind in "mM" else found.tolist(), places
@@ -333,7 +334,7 @@ def _from_series(series: Series[IntoSeries]) -> Column:
         # Several times quicker than making a Python string for each row.
         places, found = native.factorize(use_na_sentinel=False)  # type: ignore[attr-defined]
         cells = np.fromiter(found, object)
-        return Column(cells[places], categorical, factors=(cells.tolist(), places))
+        return Column(cells[places], categorical, factors=(cells, places))
     # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
     wide = isinstance(dtype, (nw.Int128, nw.UInt128))
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from .._base import checks
+from .._base import checks, slices
 from .._base.types import DOUBLE, Array, Matrix
 from .moments import Moments
 
@@ -73,7 +73,7 @@ class Rows:
 
     def blocks(self) -> Iterator[slice]:
         """Slices of rows whose values take little memory."""
-        return checks.row_blocks(len(self), self.entries.size // max(1, self.source.shape[0]))
+        return slices.row_blocks(len(self), self.entries.size // max(1, self.source.shape[0]))
 
     def spread(self, count: int) -> Self:
         """Up to `count` evenly spaced rows."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import checks
+from .._base import slices
 from .._base.types import Array
 from .rows import Rows
 
@@ -32,7 +32,7 @@ class WeightedSample(NamedTuple):
         """The numbers of the `count` earliest distinct rows. An infinite time never comes."""
         order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
         first: dict[bytes, int] = {}
-        for span in checks.spans(len(order), max(count, 256)):
+        for span in slices.spans(len(order), max(count, 256)):
             for row, key in zip(order[span], rows[order[span]].keys(), strict=True):
                 first.setdefault(key, row)
             if len(first) >= count:

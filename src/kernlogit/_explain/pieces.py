@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import checks
+from .._base import slices
 from .._base.types import Array
 from .._data.column_types.pooled import UNSPACED
 from .._data.frames import Column
@@ -50,7 +50,7 @@ def shared_out(
     if not names:
         return []
     without = np.zeros(len(names) * n_ways)
-    for span in checks.row_blocks(len(without), len(cell)):
+    for span in slices.row_blocks(len(without), len(cell)):
         changed = np.fromiter(cells, object, len(without[span]))
         without[span] = model.scores(_with_cells(row, column, changed))[:, score]
     falls = model.scores(row)[0, score] - without.reshape(len(names), -1).mean(axis=1)

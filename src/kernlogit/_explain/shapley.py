@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._base import checks
+from .._base import slices
 from .._base.types import Array
 from .._data.rows import Rows
 from .._fit.predictor import Expansion, LinearPart
@@ -42,9 +42,9 @@ def shapley_values(
     """Of shape (rows, columns, scores)."""
     values = np.zeros((len(rows), rows.n_columns, len(function.intercept)))
     columns = used_columns(function.centers)
-    parts = list(checks.spans(len(background), _BACKGROUND_ROWS))
+    parts = list(slices.spans(len(background), _BACKGROUND_ROWS))
     repeats = math.ceil(_FEWEST_PAIRS / len(background))
-    for span in checks.spans(len(rows), _ROWS):
+    for span in slices.spans(len(rows), _ROWS):
         rng = np.random.default_rng(0)  # so that a row's values do not depend on the other rows
         for part in parts:
             others = background[part]
@@ -90,7 +90,7 @@ def _of_kernel(
 ) -> Array:
     hybrids, found = function.hybrids(background.joined([rows])), []
     per_row = routes.weights.shape[1] * max(len(function.coef), 128 * function.coef.shape[1])
-    for span in checks.spans(len(rows), max(1, int(_VALUES_AT_ONCE / per_row))):
+    for span in slices.spans(len(rows), max(1, int(_VALUES_AT_ONCE / per_row))):
         row, route = np.mgrid[span, : len(routes.starts)].reshape(2, -1)
         walks = make_walks(routes.starts[route], len(background) + row, route)
         scores = hybrids.scores(walks, routes.columns)

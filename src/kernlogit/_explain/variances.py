@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import algebra, checks
+from .._base import algebra, slices
 from .._base.losses import Curvature
 from .._base.types import EPSILON, TINY, Array
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._fit.pipeline import checked_scores
 from .._fit.predictor import Expansion, Fit
+from .._fit.training_rows import checked_scores
 from .._gram import blocks
 from .._gram.basis import Basis
 from .._gram.points import Points
@@ -126,7 +126,7 @@ def centers_at(fit: Fit, rows: Rows) -> Points:
 
 
 def _spans(n_rows: int, width: int) -> Iterator[slice]:
-    return checks.spans(n_rows, max(_FEWEST_ROWS, _BLOCK_ENTRIES // (width + 1)))
+    return slices.spans(n_rows, max(_FEWEST_ROWS, _BLOCK_ENTRIES // (width + 1)))
 
 
 def _squared_norms(rows: Array) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._base import checks
+from .._base import slices
 from .._base.losses import all_columns, probabilities
 from .._base.types import TINY, Array
 from .._base.warnings import warn
@@ -65,8 +65,8 @@ def more_landmarks(data: Dataset, count: int, earlier: Expansion | None, seed: i
 def _residual_norms(function: Expansion, data: Dataset) -> Array:
     """The distance of each row's probabilities from its label."""
     parts = []
-    for span in checks.row_blocks(len(data), 4 * len(data.classes)):
+    for span in slices.row_blocks(len(data), 4 * len(data.classes)):
         targets = data.labels[span].targets(data.present)
-        proba = probabilities(function.scores(data.rows[span]))
+        proba = probabilities(function.rough_scores(data.rows[span]))
         parts.append(np.linalg.norm(proba - all_columns(targets, 1 - targets), axis=1))
     return np.concatenate(parts)

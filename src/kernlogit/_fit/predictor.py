@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from .._base import checks, parallel
+from .._base import checks, parallel, slices
 from .._base.losses import probabilities
-from .._base.types import Array
+from .._base.types import DOUBLE, SINGLE, SINGLE_ROUNDING, Array
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.table import TableRows
 from .._gram import blocks
 from .._gram.linear import ID_BITS, SparseBlocks
+from .._gram.operators import SINGLE_RANGE
 from .._gram.points import Points
 from .._gram.swaps import Hybrids, TreeHybrids
 from .._kernels.base import Kernel
@@ -28,6 +29,7 @@ _ABSENT_MARGIN = 1000.0
 # So that the sparse features of only some ten thousand rows are in memory at once.
 _LINEAR_ROW_ENTRIES = 64
 _SAMPLED_ROWS = 200
+_ROUGH_ERROR = 1e-3
 
 
 class LinearPart(NamedTuple):
@@ -86,6 +88,12 @@ class Expansion(NamedTuple):
         if len(self.coef):
             scores += blocks.product(self.centers.like(rows), self.centers, self.coef)
         return scores
+
+    def rough_scores(self, rows: Rows) -> Array:
+        """Good to about three decimals. That is twice as quick, if float32 can give them."""
+        size = self.centers.diagonal.max(initial=0) * np.linalg.norm(self.coef)
+        dtype = SINGLE if 1 / SINGLE_RANGE < size < _ROUGH_ERROR / SINGLE_ROUNDING else DOUBLE
+        return self._replace(centers=self.centers.astype(dtype)).scores(rows)
 
     def linear_scores(self, rows: Rows) -> Array:
         """The linear part's scores."""
@@ -160,7 +168,7 @@ class Predictor:
                 + (0 if rows.is_dense else rows.cost)
                 + _LINEAR_ROW_ENTRIES * bool(linear)
             )
-            for span in checks.row_blocks(len(rows), per_row):
+            for span in slices.row_blocks(len(rows), per_row):
                 part = finish(self.scores(rows[span]))
                 if not span.start:
                     out = np.empty((len(rows), *part.shape[1:]), part.dtype)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._base import algebra, checks
+from .._base import algebra, slices
 from .._base.types import Array
 from . import blocks
 from .cholesky import RANK_TOLERANCE, PivotedCholesky
@@ -58,7 +58,7 @@ class Basis:
     def residual(self, rows: Points) -> Array:
         """Each row's squared distance from the span: K(x, x) - |R^-1 k(x)|^2."""
         left = rows.diagonal.copy()
-        for span in checks.row_blocks(len(rows) * bool(len(self)), len(self)):
+        for span in slices.row_blocks(len(rows) * bool(len(self)), len(self)):
             inside = algebra.solve_rows(blocks.values(rows[span], self.points), self.lower)
             left[span] -= np.einsum("ij,ij->i", inside, inside)
         return np.maximum(left, 0)

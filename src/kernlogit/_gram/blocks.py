@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _native
-from .._base import checks, parallel
+from .._base import parallel, slices
 from .._base.types import Array
 from .points import Points
 
@@ -101,7 +101,7 @@ def cut(rows: Points, columns: Points | None) -> Iterator[Block]:
     height = whole_tiles(min(edge * edge / min(edge, len(columns)), rows_at_once(columns)))
     if len(rows) <= _OVERFILL * height:
         height = len(rows) or 1
-    for span in checks.spans(len(rows), height):
+    for span in slices.spans(len(rows), height):
         part = rows[span]
         for other_span, other in column_parts:
             yield Block(part, other, (span, other_span), False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from .._base import checks
+from .._base import slices
 from .._base.pickling import PickledByPublicName
 from .._base.types import DOUBLE, TINY, Array
 from .._data.rows import spread
@@ -66,7 +66,7 @@ def _rounding(K: Array) -> float:
 
 
 def _is_symmetric(K: Array, rounding: float) -> bool:
-    spans = list(checks.spans(len(K), SAMPLE))
+    spans = list(slices.spans(len(K), SAMPLE))
     return all(
         np.abs(np.subtract(K[rows, columns], K[columns, rows].T, dtype=DOUBLE)).max() <= rounding
         for index, rows in enumerate(spans)

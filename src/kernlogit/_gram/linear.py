@@ -40,7 +40,7 @@ class SparseBlock(NamedTuple):
     kind: str  # "levels", "words", "letters", "trees" or "ramps", in that order in a kernel
     columns: tuple[int, ...]  # two for pairs of levels
     amplitude: float
-    vocabulary: str = ""  # as `Vocabulary`, `Trees` or `Ramps` packs itself
+    packed: str = ""  # its `Vocabulary`, `Trees` or `Ramps`, as text
 
 
 class Piece:
@@ -124,7 +124,7 @@ class SparseBlocks(Map):
     def of(cls, blocks: tuple[SparseBlock, ...], ranks: Embedding) -> SparseBlocks:
         """`ranks` makes the features that any trees take."""
         sizes = len(ranks.warps), len(ranks.features)
-        found = [Trees.unpacked(x.vocabulary, *sizes) for x in blocks if x.kind == "trees"]
+        found = [Trees.unpacked(x.packed, *sizes) for x in blocks if x.kind == "trees"]
         return cls(blocks, TableTrees(ranks, *found) if found else None)
 
     @property
@@ -144,13 +144,13 @@ class SparseBlocks(Map):
     def _vocabularies(self) -> dict[int, Vocabulary]:
         numbered = enumerate(self.blocks)
         return {
-            n: Vocabulary.unpacked(each.vocabulary) for n, each in numbered if each.kind in _OF_TEXT
+            n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in _OF_TEXT
         }
 
     @cached_property
     def _ramps(self) -> dict[int, Ramps]:
         numbered = enumerate(self.blocks)
-        return {n: Ramps.unpacked(each.vocabulary) for n, each in numbered if each.kind == "ramps"}
+        return {n: Ramps.unpacked(each.packed) for n, each in numbered if each.kind == "ramps"}
 
     @property
     def n_ramps(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import distance
 
 from .. import _native
-from .._base import checks, parallel
+from .._base import parallel, slices
 from .._base.types import DOUBLE, Array
 from .._data.rows import OUTSIDE_COST, Rows
 from .features import DenseFeatures, Features, Operands, SparseFeatures
@@ -171,7 +171,7 @@ class Given(Metric):
         return Operands.given(self.function(rows.rows.given(), columns.rows.given()), rows.dtype)
 
     def of_self(self, rows: Features) -> Array:
-        spans = checks.spans(len(rows.rows), _DIAGONAL_BLOCK)
+        spans = slices.spans(len(rows.rows), _DIAGONAL_BLOCK)
         blocks = (rows.rows[span] for span in spans)
         return np.concatenate(
             [self.function(A.given(), A.given()).diagonal().astype(DOUBLE) for A in blocks]

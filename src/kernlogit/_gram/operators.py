@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import checks
+from .._base import slices
 from .._base.types import DOUBLE, SINGLE, Array, Dtype
 from .._data.rows import PrecomputedRows, Rows, spread
 from . import blocks
@@ -78,7 +78,7 @@ class Gram(ABC):
         self.points = points
         self.points_as = {DOUBLE: points, SINGLE: points.astype(SINGLE)}
         self.passes = 0
-        self._known = np.zeros(0), np.zeros(0)
+        self._known = np.zeros(0), FULL, np.zeros(0)
 
     @property
     def pass_entries(self) -> float:
@@ -99,12 +99,11 @@ class Gram(ABC):
         return self._times(V, precision, stored)
 
     def scores(self, coef: Array, precision: Precision, stored: Precision) -> Array:
-        """The same, but the last full one is kept: a warm fit starts from a point just checked."""
-        known, scores = self._known
-        if not np.array_equal(coef, known):
+        """The same, but the last one is kept: a warm fit starts from a point just checked."""
+        known, known_in, scores = self._known
+        if not (known_in in (precision, FULL) and np.array_equal(coef, known)):
             scores = self.product(coef, precision, stored)
-            if precision == FULL:
-                self._known = coef.copy(), scores
+            self._known = coef.copy(), precision, scores
         return scores
 
     def full_quadratic(self, V: Array, stored: Precision) -> float:
@@ -264,7 +263,7 @@ class Strips:
         self.memory = memory
         height = max(2 * TILE, _STRIP_ENTRIES // len(landmarks))
         height = blocks.whole_tiles(min(height, blocks.rows_at_once(landmarks), _MOST_STRIP_ROWS))
-        self.spans = list(checks.spans(len(rows), height))
+        self.spans = list(slices.spans(len(rows), height))
         self._stored: tuple[Precision | None, list[KernelMatrix]] = None, []
         # A table's features save more time for each byte than kernel values do, so they go first.
         strip_bytes = DOUBLE.itemsize * (landmarks.row_entries + 1) * height

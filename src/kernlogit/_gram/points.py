@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import _native
-from .._base import checks, parallel
+from .._base import parallel, slices
 from .._base.types import DOUBLE, Array, Dtype
 from .._data.rows import Rows
 from .features import DenseFeatures, Features, features_of
@@ -56,7 +56,7 @@ class Points:
         if len(self) <= size:
             return [(slice(0, len(self)), self)]
         if size not in self._parts:
-            self._parts[size] = [(span, self[span]) for span in checks.spans(len(self), size)]
+            self._parts[size] = [(span, self[span]) for span in slices.spans(len(self), size)]
         return self._parts[size]
 
     def astype(self, dtype: Dtype) -> Points:
@@ -166,7 +166,7 @@ class Points:
             return None
         given = self.like(rows)
         features = [given.after(term.maps).dense() for term in self.formula.terms]
-        out, threads = np.empty((count, V.shape[1])), parallel.count_outside(work, n_threads)
+        out, threads = np.empty((count, V.shape[1])), parallel.count_for_request(work, n_threads)
         return out if _native.f64.few_scores(program, features, V, out, threads) else None
 
     def factored_cost(self, columns: Points, V: Array) -> float:

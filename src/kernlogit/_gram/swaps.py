@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base import checks, parallel
+from .._base import checks, parallel, slices
 from .._base.types import Array
 from .._data.column_types import Vector
 from .._data.rows import DenseRows, Rows
@@ -81,13 +81,13 @@ class Hybrids:
         whole = imputed | (self._native is None)
         if self._native is not None and len(quick := np.flatnonzero(~whole)):
             work = _SWAP_COST * out.shape[1] * len(self._padded) * len(self._centers.formula.terms)
-            for span in checks.spans(len(quick), max(64, int(_CALL_WORK / work))):
+            for span in slices.spans(len(quick), max(64, int(_CALL_WORK / work))):
                 some, part = walks[quick[span]], out[quick[span]]
                 threads, n_columns = parallel.count(work * len(some)), self._rows.n_columns
                 self._native.add_scores(some, routes, n_columns, self._padded, part, threads)
                 out[quick[span]] = part
         if len(slow := np.flatnonzero(whole)):
-            for span in checks.row_blocks(len(slow), routes.shape[1] * self._rows.n_columns):
+            for span in slices.row_blocks(len(slow), routes.shape[1] * self._rows.n_columns):
                 out[slow[span]] = self._written_out(walks[slow[span]], routes)
         return out + self._trees.scores(walks, routes, imputed) if self._trees else out
 
@@ -129,7 +129,7 @@ class TreeHybrids:
             (np.flatnonzero(~whole), self._of_bins, len(self._owners) // 8 + 1),
             (np.flatnonzero(whole), self._of_rows, self._rows.n_columns),
         ):
-            for span in checks.row_blocks(len(chosen), routes.shape[1] * width):
+            for span in slices.row_blocks(len(chosen), routes.shape[1] * width):
                 found = sums(walks[chosen[span]], routes).astype(np.float32) @ self._coef
                 out[chosen[span]] = found.reshape(-1, *out.shape[1:])
         return out

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import numpy as np
 from scipy import sparse
 
-from .._base import checks, parallel
+from .._base import parallel, slices
 from .._base.types import Array
 from .._data.objects import ObjectRows
 from .._data.rows import Rows, SparseRows
@@ -127,7 +127,7 @@ class GappedWords(Metric):
     def _norms(self, rows: Features) -> Array:
         def make(letters: LetterRows) -> Array:
             out, cost = np.empty(len(letters)), self.cost(letters)
-            for span in checks.spans(len(out), max(64, int(_CALL_WORK / cost))):
+            for span in slices.spans(len(out), max(64, int(_CALL_WORK / cost))):
                 threads = parallel.count(len(out[span]) * cost)
                 self._native().with_self(letters.letters, letters.spans[span], out[span], threads)
             return out
@@ -147,7 +147,7 @@ class GappedWords(Metric):
         x, y = cast("tuple[LetterRows, LetterRows]", (rows.rows, columns.rows))
         sides = (x.letters, x.spans, self._norms(rows)), (y.letters, y.spans, self._norms(columns))
         out, work = np.empty((len(x), len(y))), len(x) * math.sqrt(self.cost(x) * self.cost(y))
-        for span in checks.spans(len(y), 32 * max(1, int(_CALL_WORK / work / 32))):
+        for span in slices.spans(len(y), 32 * max(1, int(_CALL_WORK / work / 32))):
             threads = parallel.count(work * (span.stop - span.start))
             self._native().fill(*sides, span.start, span.stop, rows is columns, out, threads)
         return Operands.given(out, rows.dtype)
@@ -170,7 +170,7 @@ class GappedWords(Metric):
         counts, (known, tables) = self._counts(rows), self._kept(columns)[0]
         if not np.array_equal(known, V):
             if V.shape[1] > (most := _MOST_KEPT // counts.shape[1]):
-                spans = checks.spans(V.shape[1], most)
+                spans = slices.spans(V.shape[1], most)
                 return np.hstack([self.product(rows, columns, V[:, span]) for span in spans])
             tables = self._word_tables(columns, V)
             self._kept(columns)[0] = V.copy(), tables

@@ -146,7 +146,7 @@ def _booster(validation: Validation, trial: Trial, seed: int) -> Booster:
         np.vstack(bins).T.copy(),
         len(ranks.warps),
         np.array([feature.column for feature in table.features]),
-        np.vstack([trial.functions[0].scores(training.rows), trial.scores]),
+        np.vstack([trial.functions[0].rough_scores(training.rows), trial.scores]),
         Loss(np.vstack([first.targets, second.targets]), np.append(first.weights, second.weights)),
         seed,
     )

@@ -93,10 +93,8 @@ def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_ro
         tried.append(kept[0])
         learned = list(map(Learned.only, best.learned, kept))
         new = validation.trial(learned, best.size, best.C, f"{len(kept[0])} columns", best)
-        harm, harmless = (
-            validation.gain(new, best),
-            max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats),
-        )
+        harm = validation.gain(new, best)
+        harmless = max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats)
         if unproven[list(tried[0] - kept[0])].all():
             harmless += _DEVIATIONS * harm.deviation
         if harm.expected(_BELIEF) < harmless:

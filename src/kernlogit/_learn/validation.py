@@ -124,7 +124,7 @@ class Validation:
             (fit,) = train(fold.training, each.kernel, landmarks, [C], self._options, start)
             functions.append(fit.predictor.solved)
         pairs = zip(functions, self.folds, strict=True)
-        scores = np.concatenate([function.scores(fold.held_out.rows) for function, fold in pairs])
+        scores = np.concatenate([each.rough_scores(fold.held_out.rows) for each, fold in pairs])
         found = Trial(learned, size, C, functions, scores, self.loss.at(scores).total)
         centers = f"{size:,} landmarks" if size else "exact"
         self.show(f"{note}, {centers}: held-out log-loss {self.log_loss(found):.4f}")
@@ -154,7 +154,8 @@ class Validation:
         centers = function.centers.astype(SINGLE)
         near = blocks.values(centers.like(fold.held_out.rows[probes]), centers.like(pool.rows))
         nearest = pool[near.argmax(axis=1)]
-        theirs = nearest.loss(fold.training.present).at(function.scores(nearest.rows)).residuals
+        scores = function.rough_scores(nearest.rows)
+        theirs = nearest.loss(fold.training.present).at(scores).residuals
         products = np.sum(self.loss[probes].at(trial.scores[probes]).residuals * theirs, axis=1)
         return float(products.sum() / (np.linalg.norm(products) + TINY))
 

@@ -186,7 +186,7 @@ def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) 
 def _dense_features(linear: SparseBlocks, block: SparseBlock, table: Tensor) -> Tensor:
     if linear.trees and block.kind == "trees":
         return tree_sums(linear.trees.trees, embed(linear.trees.ranks, table))
-    fill, knots = Ramps.unpacked(block.vocabulary)
+    fill, knots = Ramps.unpacked(block.packed)
     climbed = (table.columns(block.columns).or_else(fill) - knots[:-1]) / np.diff(knots)
     return climbed.within(0.0, 1.0)
 

@@ -115,6 +115,7 @@ class _Newton(Generic[IterateT]):
             certificate, noisy = None, end.gap_noise > aim * abs(end.value)
             if self.stage.goal is Goal.ESTIMATE and not (stuck or noisy or self.monitor.stop):
                 return Certificate(end, aim * end.value), Stop.CONVERGED
+            # Either way, the point is evaluated again in float64.
             if noisy and not self.monitor.stop:
                 iterate = self.fun(end.x, end.precision, checked=True)
             else:
@@ -122,24 +123,32 @@ class _Newton(Generic[IterateT]):
                 iterate = certificate.iterate
                 if certificate.meets(tol):
                     return certificate, Stop.CONVERGED
-            # Rounding makes a singular K indefinite: J as computed can fall while the true J rises.
-            halfway = (start.value + end.value) / 2 + start.value_noise
-            if end.precision.dtype != DOUBLE and (
-                self._is_stalled() or not iterate.value <= halfway
-            ):
+            if self._single_has_failed(start, end, iterate):
                 iterate = self.fun(min(start, iterate, key=lambda it: it.value).x, FULL)
             elif certificate:
-                gap, rounding = certificate.gap, certificate.rounding
-                futile = stuck or not gap < _IMPROVED * last_gap
-                if self.monitor.stop:
-                    return certificate, self.monitor.stop
-                if (futile and iterate.precision == FULL) or (
-                    tol * iterate.value < rounding and gap < 2 * rounding < math.inf
-                ):
-                    return certificate, Stop.ROUNDING
-                iterate, last_gap = replace(iterate, precision=FULL) if futile else iterate, gap
+                futile = stuck or not certificate.gap < _IMPROVED * last_gap
+                if stop := self._reason_to_stop(certificate, futile):
+                    return certificate, stop
+                iterate = replace(iterate, precision=FULL) if futile else iterate
+                last_gap = certificate.gap
                 # Ask of the estimate what the certificate lacks.
-                aim = min(aim, tol / 2 * self.stage.preconditioner.estimate_gap(iterate) / gap)
+                aim = min(aim, tol / 2 * self.stage.preconditioner.estimate_gap(iterate) / last_gap)
+
+    def _single_has_failed(self, start: IterateT, end: IterateT, checked: IterateT) -> bool:
+        """Whether a descent in float32 stalled, or gained less than half of what it seemed to.
+
+        Rounding makes a singular K indefinite: J as computed can fall while the true J rises.
+        """
+        halfway = (start.value + end.value) / 2 + start.value_noise
+        is_single = end.precision.dtype != DOUBLE
+        return is_single and (self._is_stalled() or not checked.value <= halfway)
+
+    def _reason_to_stop(self, missed: Certificate[IterateT], futile: bool) -> Stop | None:
+        """After a certificate that missed the tolerance. `futile` says that steps gain nothing."""
+        allowed, rounding = self.stage.tol * missed.iterate.value, missed.rounding
+        is_mostly_rounding = allowed < rounding and missed.gap < 2 * rounding < math.inf
+        has_no_way_on = futile and missed.iterate.precision == FULL
+        return self.monitor.stop or (Stop.ROUNDING if is_mostly_rounding or has_no_way_on else None)
 
     def descend(self, iterate: IterateT, aim: float) -> tuple[IterateT, bool]:
         """Step until the estimated gap is under aim * J or lost in noise. Says if it got stuck."""

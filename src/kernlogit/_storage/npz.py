@@ -92,7 +92,8 @@ def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
         arrays["centers"] = centers
     if description.holds_function(fields["kernel"]):
         arrays["kernel_sample"] = _kernel_sample(fields["kernel"], fields)
-    return {"format_version": FORMAT_VERSION, "header": json.dumps(header), **arrays}
+    text = json.dumps(header).encode()  # as a string, NumPy would give each letter four bytes
+    return {"format_version": FORMAT_VERSION, "header": text, **arrays}
 
 
 def _texts(centers: Array) -> list[str]:

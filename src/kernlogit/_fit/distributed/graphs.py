@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TypeVar
 
-from ..._base import checks, extras
+from ..._base import extras, slices
 
 with extras.needs("dask", "Dask"):
     import dask
@@ -27,6 +27,6 @@ def as_node(value: object) -> Delayed:
 def tree_reduce(parts: Sequence[Delayed], merge: Callable[[Value, Value], Value]) -> Value:
     """Compute and merge in a fixed tree, so that sums repeat and no one task gets everything."""
     while len(parts) > _FAN_IN:
-        spans = checks.spans(len(parts), _FAN_IN)
+        spans = slices.spans(len(parts), _FAN_IN)
         parts = [dask.delayed(reduce)(merge, parts[span]) for span in spans]
     return reduce(merge, dask.compute(*parts))
