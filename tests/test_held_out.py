@@ -127,6 +127,26 @@ def test_a_column_that_does_not_help_leaves_no_cell(seed, tmp_path):
     assert_allclose(model.predict_proba(X[["score"]]), model.predict_proba(X))
 
 
+@pytest.mark.parametrize(("n_rows", "seed"), [(4000, 7), (4000, 10), (10_000, 1), (10_000, 6)])
+def test_a_larger_table_keeps_no_useless_identifier(n_rows, seed):
+    """With these seeds, the fit gives the addresses or the accounts effects that seem to matter."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.normal(size=n_rows), "b": rng.normal(size=n_rows)})
+    X = X.assign(c=rng.choice(list("xyz"), n_rows), d=rng.integers(9, size=n_rows))
+    X["email"] = [f"u{n}@x.org" for n in rng.integers(n_rows // 3, size=n_rows)]
+    X["account"] = rng.integers(10**8, 10**9, n_rows)
+    model = kl.learn(X, X.a + rng.normal(size=n_rows) > 0.3)
+    assert b"@x.org" not in pickle.dumps(model)
+    assert model.importances["account"] == 0
+
+
+def test_a_weak_effect_of_many_levels_is_kept():
+    rng = np.random.default_rng(0)
+    shops, a = rng.integers(500, size=6000), rng.normal(size=6000)
+    y = a + 0.5 * rng.normal(size=500)[shops] > rng.logistic(size=6000)
+    assert kl.learn({"a": a, "shop": [f"s{n}" for n in shops]}, y).importances["shop"] > 0
+
+
 def test_a_rare_flag_and_an_interaction_are_kept():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(4000, 3)), rng.random(4000) < 0.005])

@@ -29,9 +29,11 @@ _HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.8
 # gain this many times more, and stays only for a harm of so many standard deviations.
 _VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DEVIATIONS = 0.95, 0.99, 3, 2
 _SHUFFLED_ROWS = 1500
-# Up to so many rows, the held-out ones are too few to judge such levels. All the rows must then
-# show that those of one level err alike, by this many standard deviations.
-_ALL_ROWS_TESTED, _AGREEMENT = 3000, 3.0
+# A fit gives such levels effects even if they have none. So the labels must show one, by this many
+# standard deviations: shuffling harms the held-out rows, or all the rows of a level err alike.
+_SIGNIFICANT = 3.0
+# Whole numbers have fewer ways to fit noise, and need only so many.
+_LIKELY = 1.0
 
 
 def screened(encoding: Encoding, observed: Observations, rows: Array) -> list[Encoding]:
@@ -76,12 +78,13 @@ def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_ro
     variety, identifies, is_category = _variety(
         validation.folds[0].training.rows.spread(_SHUFFLED_ROWS)
     )
-    believed, shown = _column_gains(validation, small)
+    believed, shown, certainty = _column_gains(validation, small)
     weak = max(_WEAK_NATS / n_rows, _WEAK_SHARE * validation.log_loss(best))
-    unproven = identifies & (shown < _PROOF * weak)
-    if len(tested := np.flatnonzero(identifies & is_category)) and n_rows <= _ALL_ROWS_TESTED:
-        agreement = _level_agreement(validation.folds[0], small.functions[0], tested)
-        unproven[tested] = agreement < _AGREEMENT
+    unproven = identifies & ~is_category & ((shown < _PROOF * weak) | (certainty < _LIKELY))
+    for column in best.learned[0].columns:
+        if identifies[column] and is_category[column] and certainty[column] < _SIGNIFICANT:
+            agreement = _level_agreement(validation.folds[0], small.functions[0], column)
+            unproven[column] = agreement < _SIGNIFICANT
     tried = [best.learned[0].columns]
     for share in _STRICTNESS:
         # The more different cells a column has, the more it seems to gain by fitting noise.
@@ -113,27 +116,27 @@ def _variety(rows: Rows) -> tuple[Array, Array, Array]:
     return variety, is_varied & (cells % 1 == 0).all(axis=0), is_code
 
 
-def _level_agreement(fold: Fold, function: Expansion, columns: Array) -> Array:
-    """A z-score for each of these columns, which are categories.
+def _level_agreement(fold: Fold, function: Expansion, column: int) -> float:
+    """A z-score for a category.
 
     It is the score test for a random effect of each level, on the residuals that the fit has when
     the column is shuffled: Lin (1997), "Variance component testing in generalised linear models
     with random effects".
     """
-    parts = fold.training, fold.held_out
-    scores = [shuffled_scores(function, part.rows)[1:] for part in parts]
-    losses = [part.loss(fold.training.present) for part in parts]
-    cells, found = np.vstack([part.rows.dense() for part in parts]), []
-    for column in columns:
-        pairs = zip(losses, scores, strict=True)
-        residuals = np.vstack([loss.at(each[column].copy()).residuals for loss, each in pairs])
-        residuals -= residuals.mean(axis=0)
-        levels = np.unique(cells[:, column], return_inverse=True)[1]
-        squares = np.square(residuals).sum(axis=1)
-        products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
-        variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
-        found.append((products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5))
-    return np.array(found)
+    codes, by_part = [], []
+    for part in fold.training, fold.held_out:
+        cells = part.rows.dense().copy()
+        codes.append(cells[:, column].copy())
+        cells[:, column] = codes[-1][partners(len(cells))]
+        scores = function.rough_scores(part.rows.holding(cells))
+        by_part.append(part.loss(fold.training.present).at(scores).residuals)
+    residuals = np.vstack(by_part)
+    residuals -= residuals.mean(axis=0)
+    levels = np.unique(np.concatenate(codes), return_inverse=True)[1]
+    squares = np.square(residuals).sum(axis=1)
+    products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
+    variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
+    return float((products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5))
 
 
 def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:
@@ -143,8 +146,9 @@ def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:
     return kept.difference(np.flatnonzero(unproven).tolist())
 
 
-def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array]:
-    """Each column's gain for a row: as each fold's fit has it, and as the held-out labels show.
+def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array, Array]:
+    """Each column's gain for a row: as each fold's fit has it, as the held-out labels show, and
+    the latter's z-score.
 
     Shuffling a column loses twice what leaving it out would.
     """
@@ -159,5 +163,10 @@ def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array]:
         weights.append(loss.weights.sum())
         for column in learned.columns:
             gains[-1][:, column] = np.divide(Gain.between(shuffled[column], own, loss), 2)
-    shown = [Gain(*column).expected(1) for column in np.sum(gains, axis=0).T]
-    return np.array(gains)[:, 1] / np.c_[weights], np.divide(shown, sum(weights))
+    observed, divergence = np.sum(gains, axis=0)
+    shown = [Gain(*column).expected(1) for column in zip(observed, divergence, strict=True)]
+    believed, certainty = (
+        np.array(gains)[:, 1] / np.c_[weights],
+        observed / np.sqrt(divergence + TINY),
+    )
+    return believed, np.divide(shown, sum(weights)), certainty
