@@ -152,6 +152,7 @@ def scale(results):
     table = []
     for row, ours, peer in results.pairs(named.SCALE):
         facts = [f"{ours['memory'] / 1e6:,.0f} MB"] if "memory" in ours else []
+        facts += filter(None, [ours.get("measured")])
         if peer:
             facts.append(f"{ratio(peer, ours)} the time of {peer['contender']}")
         table.append([named.SCALE[row], duration(ours), ours.get("passes", ""), "; ".join(facts)])

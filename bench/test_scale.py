@@ -16,7 +16,7 @@ from scipy import sparse
 import kernlogit as kl
 from kernlogit._fit import workspace
 
-from .data import generated, mixed_table, normal, task
+from .data import Task, generated, mixed_table, normal, task
 from .peers import OURS, ours
 
 MAX_MEMORY = 2 * 2**30
@@ -85,7 +85,11 @@ def test_predict_large(race, notes, sized):
 )
 def test_learn_large(race, notes, sized, contender, n_rows):
     X, y = mixed_table(sized(n_rows))
-    fit_watched(race, notes, "learn_large", contender, lambda: kl.learn(X, y), 100e6 + 8 * X.size)
+    model = fit_watched(
+        race, notes, "learn_large", contender, lambda: kl.learn(X, y), 100e6 + 8 * X.size
+    )
+    data = Task(X, y, *mixed_table(sized(20_000), seed=1))
+    notes["measured"] = f"log-loss {data.log_loss(model.predict_proba(data.X_test)):.3f}"
 
 
 def test_sequences_large(race, notes, sized):

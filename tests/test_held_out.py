@@ -147,6 +147,31 @@ def test_a_weak_effect_of_many_levels_is_kept():
     assert kl.learn({"a": a, "shop": [f"s{n}" for n in shops]}, y).importances["shop"] > 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_interaction_is_found_beside_stronger_columns_and_noise(seed):
+    """Neither of its columns tells anything alone, and small batches soon turn them off."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(12_000, 60))).add_prefix("x")
+    X["kind"] = rng.choice(list("abc"), len(X))
+    for count in 5, 12, 40:
+        X[f"of {count}"] = pd.Categorical(rng.integers(count, size=len(X)))
+    scores = 2 * np.sin(2 * X.x0) + 2 * (X.x2 > 0.5) * X.x3 + np.cos(X["of 12"].astype(int))
+    scores += X.x1 * X.kind.map({"a": -1, "b": 0, "c": 1})
+    y = scores > rng.logistic(size=len(X))
+    model = kl.learn(X[:6000], y[:6000])
+    best = log_loss(y[6000:], 1 / (1 + np.exp(-scores[6000:])))
+    assert (
+        log_loss(y[6000:], model.predict_proba(X[6000:])) < 1.07 * best
+    )  # missing it costs a tenth more
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_exclusive_or_is_found_among_many_columns_of_noise(seed):
+    X = np.random.default_rng(seed).normal(size=(4000, 152))
+    y = X[:, 0] * X[:, 1] > 0
+    assert np.mean(kl.learn(X[:2000], y[:2000]).predict(X[2000:]) == y[2000:]) > 0.97
+
+
 def test_a_rare_flag_and_an_interaction_are_kept():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=(4000, 3)), rng.random(4000) < 0.005])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -87,6 +87,14 @@ class Ascent:
         self._arrays = [*(values for part in self._parameters for values in part), self._own_logs]
         self.n_steps = 0
         self._losses: list[tuple[float, float]] = []  # each batch's held-out loss, and its weight
+
+    def favour(self, columns: Collection[int]) -> None:
+        """Make these columns count at least as much as any, and as half of all at the start."""
+        chosen = [feature.column in columns for feature in self.encoding.features]
+        for each, part in zip(self._parameterisations, self._parameters, strict=True):
+            half = math.log(len(chosen) / 2) / each.family.power / each.initial.feature_step
+            part.features[chosen] = max(half, part.features.max())
+        self.parts = list(map(KernelPart, self._parameterisations, self._parameters))
 
     def run(self, count: int, batch_size: int, show: Callable[[str], None]) -> Learned:
         """Take so many more steps."""

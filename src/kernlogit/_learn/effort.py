@@ -11,6 +11,7 @@ import numpy as np
 
 from .._base.types import TINY
 from .ascent import Ascent
+from .interactions import missed_columns
 from .validation import Trial, Validation
 
 
@@ -94,6 +95,8 @@ class Search:
                 new = validation.trial(last.learned, new.size, last.C, "more centers", last)
                 gain = validation.gain(last, new)
             best = new if gain.expected(belief) > 0 else last
+            if level is USUAL_LEVEL and self._takes_up_missed_columns(best):
+                continue
             bound = gain.expected(belief) + level.deviations * gain.deviation
             is_early = level.n_steps < _PATIENT_STEPS and not overfits
             least_gain = level.least_gain * (1 if is_early or new.size else _EXACT_PRICE)
@@ -116,6 +119,13 @@ class Search:
             learned.append(ascent.run(SHORT_LEVEL.n_steps, _BATCH_SIZES[1], self.validation.show))
         new = self.validation.trial(learned, best.size, best.C, "larger batches", best)
         return min(best, new, key=lambda trial: trial.nats)
+
+    def _takes_up_missed_columns(self, best: Trial) -> bool:
+        if missed := missed_columns(self.validation, best, self.ascents[0].encoding):
+            self.validation.show(f"{len(missed)} columns interact")
+            for ascent in self.ascents:
+                ascent.favour(missed)
+        return bool(missed)
 
     def _may_gain_later(self, best: Trial) -> bool:
         """Whether there may be fine detail, or interactions, that the kernel has yet to find."""
