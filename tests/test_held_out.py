@@ -160,9 +160,8 @@ def test_an_interaction_is_found_beside_stronger_columns_and_noise(seed):
     y = scores > rng.logistic(size=len(X))
     model = kl.learn(X[:6000], y[:6000])
     best = log_loss(y[6000:], 1 / (1 + np.exp(-scores[6000:])))
-    assert (
-        log_loss(y[6000:], model.predict_proba(X[6000:])) < 1.07 * best
-    )  # missing it costs a tenth more
+    # Missing it costs a tenth more.
+    assert log_loss(y[6000:], model.predict_proba(X[6000:])) < 1.07 * best
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -47,6 +47,7 @@ def stratified(data: Dataset, groups: Array, n_folds: int, seed: int) -> list[Sp
 def with_every_class(data: Dataset, seen: Array, test: Array) -> Split:
     """A class must stay among the training rows, even if that leaves it none to be judged on."""
     needed = data.labels[test].share_in(data.present & (data[seen].totals == 0)) > 0
+    # np.union1d gives the same, but hashes every row's number.
     return np.flatnonzero(np.bincount(np.append(seen, test[needed]))), test[~needed]
 
 

@@ -165,8 +165,5 @@ def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array, A
             gains[-1][:, column] = np.divide(Gain.between(shuffled[column], own, loss), 2)
     observed, divergence = np.sum(gains, axis=0)
     shown = [Gain(*column).expected(1) for column in zip(observed, divergence, strict=True)]
-    believed, certainty = (
-        np.array(gains)[:, 1] / np.c_[weights],
-        observed / np.sqrt(divergence + TINY),
-    )
-    return believed, np.divide(shown, sum(weights)), certainty
+    believed = np.array(gains)[:, 1] / np.c_[weights]
+    return believed, np.divide(shown, sum(weights)), observed / np.sqrt(divergence + TINY)
