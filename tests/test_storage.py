@@ -171,9 +171,10 @@ def test_a_version_1_tuning_still_opens():
     assert tuning.held_out_proba is None
 
 
-def test_a_version_2_learned_estimator_still_opens():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_learned_estimator_still_opens(version):
     with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-        kept = pickle.loads((SAVED / "v2_learned_estimator.pickle").read_bytes())
+        kept = pickle.loads((SAVED / f"v{version}_learned_estimator.pickle").read_bytes())
     assert_allclose(kept["estimator"].predict_proba(kept["rows"]), kept["proba"], rtol=1e-9)
     assert kept["estimator"].get_params()["kinds"] is None
     assert b"_TableKernel" not in pickle.dumps(kept["estimator"])
@@ -181,7 +182,12 @@ def test_a_version_2_learned_estimator_still_opens():
 
 @pytest.mark.parametrize(
     ("file", "count"),
-    [("v1_posteriors", 8), ("v2_posteriors", 8), ("v2_posteriors_of_other_rows", 6)],
+    [
+        ("v1_posteriors", 8),
+        ("v2_posteriors", 8),
+        ("v2_posteriors_of_other_rows", 6),
+        ("v3_posteriors", 3),
+    ],
 )
 def test_pickled_posteriors_give_the_variances_that_they_gave(file, count):
     cases = pickle.loads((SAVED / f"{file}.pickle").read_bytes())
@@ -205,3 +211,19 @@ def test_a_file_of_each_version_and_kind_still_opens(name):
     ):
         assert_allclose(model.predict_proba(kept["rows"]), kept["proba"], rtol=1e-9)
         assert model.classes.tolist() == kept["classes"]
+
+
+TABLES = json.loads((SAVED / "v3_tables.json").read_bytes())
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_version_3_table_of_each_kind_of_column_keeps_its_meaning(name, tmp_path):
+    kept, loaded = TABLES[name], kl.load(SAVED / f"v3_{name}.npz")
+    loaded.save(tmp_path / "again.npz")
+    pickled = pickle.loads((SAVED / f"v3_{name}.pickle").read_bytes())
+    for model in loaded, pickled, kl.load(tmp_path / "again.npz"):
+        assert_allclose(model.predict_proba(kept["rows"]), kept["proba"], rtol=1e-6)
+        assert_allclose(model.kernel.diag(kept["rows"]), kept["diagonal"], rtol=1e-6)
+        assert model.importances == pytest.approx(kept["importances"], abs=1e-6)
+        assert (model.classes.tolist(), model.kinds) == (kept["classes"], kept["kinds"])
+        assert model.held_out_log_loss == kept["held_out_log_loss"]
