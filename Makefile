@@ -9,10 +9,11 @@ PLATFORM_TESTS := tests/test_platform.py $(addprefix tests/test_,$(addsuffix .py
 # These settings pin OpenBLAS to an older kernel, which would slow the peers.
 FAIR := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 # Test workers share the cores, so their idle threads must sleep rather than spin.
-PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/python -m pytest -q \
-	-p no:benchmark -n 2 --dist worksteal
+SLEEPING := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4
+TWO_WORKERS := -q -p no:benchmark -n 2 --dist worksteal
+PYTEST := $(SLEEPING) $(BIN)/python -m pytest $(TWO_WORKERS)
 
-.PHONY: demo test test-isas lint api site bench bench-smoke bench-docs sanitize wheel-check \
+.PHONY: demo test test-isas test-scalar lint api site bench bench-smoke bench-docs sanitize wheel-check \
 	test-arm test-windows test-versions clean
 
 demo: $(VENV)/built
@@ -25,6 +26,10 @@ test-isas: $(VENV)/tools
 	set -e; unset KERNLOGIT_DATA; others=$$($(BIN)/python -c "import kernlogit as kl; i = kl.build_info(); \
 		print(*(isa for isa in i['available_isas'] if isa != i['isa']))"); \
 	for isa in $$others; do KERNLOGIT_ISA=$$isa $(PYTEST) $(NATIVE_TESTS); done
+
+test-scalar: $(VENV)/tools
+	env -u KERNLOGIT_DATA $(SLEEPING) bash .ci/test-scalar $(abspath $(BIN))/python $(TWO_WORKERS) \
+		$(NATIVE_TESTS) tests/test_posterior.py tests/test_learn.py
 
 lint: $(VENV)/tools
 	$(BIN)/ruff check .
@@ -71,7 +76,8 @@ test-arm: $(VENV)/needs
 test-windows: $(VENV)/needs
 	bash .ci/test-windows $(abspath $(BIN))/python $(PLATFORM_TESTS)
 
-# VERSIONS is lowest, 3.14 or 3.14t.
+# VERSIONS is newest, lowest, or a Python such as 3.13 or 3.14t.
+VERSIONS ?= newest
 test-versions:
 	bash .ci/test-versions $(VERSIONS)
 

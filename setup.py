@@ -1,7 +1,6 @@
 """Builds the Cython modules: the vector code once for each instruction set and precision."""
 
 import os
-import platform
 import shlex
 import sys
 import sysconfig
@@ -15,6 +14,8 @@ from setuptools.errors import CompileError, LinkError
 
 NATIVE = Path("src/kernlogit/_native")
 SANITIZE = os.environ.get("KERNLOGIT_SANITIZE") == "1"
+# Only the one-lane loops that MSVC gets, so that they can be tested with any compiler.
+SCALAR = os.environ.get("KERNLOGIT_SCALAR") == "1"
 
 # Never -ffast-math, which changes the whole process, nor -march=native.
 GNU_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"]
@@ -28,15 +29,23 @@ VECTOR_FLAGS = {
 }
 
 
-def targets_x86():
+def architectures():
+    """Those that the compiler builds for. A universal2 Python on macOS has two."""
     target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    if "universal2" in target:
-        target = platform.machine()
-    return "arm64" not in target and ("x86_64" in target or "amd64" in target)
+    target = target.replace("universal2", "x86_64 arm64").replace("amd64", "x86_64")
+    return {name for name in ("x86_64", "arm64") if name in target}
+
+
+def vector_flags(isa, family):
+    flags = VECTOR_FLAGS.get(isa, {}).get(family, [])
+    if len(architectures()) > 1:  # Clang refuses them in the pass for arm64
+        return [word for flag in flags for word in ("-Xarch_x86_64", flag)]
+    return flags
 
 
 def extensions():
-    instruction_sets = ["baseline", *(VECTOR_FLAGS if targets_x86() else [])]
+    has_wide_vectors = "x86_64" in architectures() and not SCALAR
+    instruction_sets = ["baseline", *(VECTOR_FLAGS if has_wide_vectors else [])]
     names = [f"{isa}_{precision}" for isa in instruction_sets for precision in ("f64", "f32")]
     return [
         Extension(
@@ -61,12 +70,14 @@ class BuildExtensions(build_ext):
         compile_flags = [*(MSVC_FLAGS if family == "msvc" else GNU_FLAGS), *compile_flags]
         if family == "gnu" and sysconfig.get_platform() == "win-amd64":
             compile_flags += MINGW_FLAGS
+        if SCALAR:
+            compile_flags += ["-DKL_SCALAR"]
         if SANITIZE:
             compile_flags += SANITIZER_FLAGS
             link_flags += SANITIZER_FLAGS
         for extension in self.extensions:
             isa = extension.name.rpartition(".")[2].partition("_")[0]
-            extension.extra_compile_args = compile_flags + VECTOR_FLAGS.get(isa, {}).get(family, [])
+            extension.extra_compile_args = compile_flags + vector_flags(isa, family)
             extension.extra_link_args = link_flags
         super().build_extensions()
 

@@ -71,7 +71,7 @@ class BitFeatures(DenseFeatures):
     @cached_property
     def _set_bits(self) -> tuple[Array, Array]:
         bits: sparse.csr_array = self.rows.values
-        return bits.indptr.astype(np.intp), np.append(bits.indices, 0).astype(np.intp)
+        return bits.indptr.astype(np.intp), np.pad(bits.indices.astype(np.intp), (0, 1))
 
     @cached_property
     def _padded_norms(self) -> Array:

@@ -5,7 +5,6 @@
 # any batch.
 
 cdef enum:
-    ROWS = 4
     REGISTER_TILE = ROWS * VECS
     # A strip is a few register tiles, one under another, that go through a profile together.
     STRIP_ROWS = 16

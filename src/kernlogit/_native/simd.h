@@ -64,11 +64,16 @@ typedef float kl_floats;
 #define kl_prefetch(address) ((void)0)
 #endif
 
-/* Vectors across a register tile: four with 32 registers, two with 16. */
-#if defined(KL_NEON) || KL_BYTES == 64
+/* A register tile has KL_ROWS rows of KL_VECS vectors: four vectors with 32 registers, two with 16.
+ * The triangular loops take a panel's columns KL_ROWS at a time, so one lane needs four too. */
+#define KL_ROWS 4
+#if defined(KL_NEON) || KL_BYTES == 64 || KL_LANES == 1
 #define KL_VECS 4
 #else
 #define KL_VECS 2
+#endif
+#if KL_LANES * KL_VECS % KL_ROWS
+#error "a panel's width must be a multiple of a register tile's rows"
 #endif
 
 KL_INLINE kl_vec kl_load(const kl_real *p) { kl_vec v; memcpy(&v, p, sizeof v); return v; }

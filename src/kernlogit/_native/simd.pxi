@@ -6,6 +6,7 @@ cdef extern from "simd.h" nogil:
     enum:
         LANES "KL_LANES"
         VECS "KL_VECS"
+        ROWS "KL_ROWS"
         PANEL "(KL_LANES * KL_VECS)"
 
     vec load "kl_load" (const real* source)
