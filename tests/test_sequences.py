@@ -1,6 +1,8 @@
 """The sequence kernels against counts by hand, and rows that are not numbers."""
 
 import pickle
+from collections import Counter
+from itertools import combinations
 from math import comb
 from unittest import mock
 
@@ -236,3 +238,31 @@ def test_a_warning_if_most_sequences_are_shorter_than_a_word(kernel):
     with pytest.warns(UserWarning, match="no whole window"):
         kl.fit(short + long, [0, 1, 0, 1, 0], kernel=kernel)
     assert kl.fit(short[:1] + long, [0, 1, 0], kernel=kernel).converged
+
+
+@pytest.mark.parametrize("both_strands", [False, True])
+def test_long_sequences_against_counting_each_gapped_word(both_strands):
+    """They go by tables of words, and the short ones among them alone go by pairs of windows."""
+    rng, kernel = np.random.default_rng(0), kl.GappedKmer(5, 3, both_strands=both_strands)
+    texts = ["".join(rng.choice(list("AACCGGTTN"), n)) for n in (4000, 3000, 30, 3, 25)]
+
+    def counts(text):
+        strands = [text, text[::-1].translate(str.maketrans("ACGT", "TGCA"))][: 1 + both_strands]
+        windows = [s[i : i + 5] for s in strands for i in range(len(s) - 4)]
+        kept = list(combinations(range(5), 3))
+        return Counter((p, *(w[i] for i in p)) for w in windows if "N" not in w for p in kept)
+
+    each = list(map(counts, texts))
+    K = np.array([[sum(a[word] * b[word] for word in a) for b in each] for a in each], float)
+    K /= np.sqrt(np.outer(K.diagonal(), K.diagonal()).clip(1))
+    assert_allclose(kernel(texts), K, rtol=1e-12)
+    assert_array_equal(kernel(texts)[2:, 2:], kernel(texts[2:]))
+
+
+def test_pairs_of_windows_are_summed_in_short_calls(monkeypatch):
+    rng, kernel = np.random.default_rng(0), kl.GappedKmer(14, 8)
+    texts = ["".join(rng.choice(list("ACGT"), 60)) for _ in range(70)]
+    wanted = kernel(texts), kernel(texts[:9], texts)
+    monkeypatch.setattr("kernlogit._gram.words._CALL_WORK", 4e5)
+    assert_array_equal(kernel(texts), wanted[0])
+    assert_array_equal(kernel(texts[:9], texts), wanted[1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar, cast
@@ -26,6 +26,12 @@ from .metrics import Metric
 MOST_WORDS, _MOST_KEPT = 2**22, 2**24
 # Multiply-adds for a pair of windows, for a word of a table, and for a window's visit to it.
 _PAIR_COST, _WORD_COST, _VISIT_COST = 0.25, 300, 40
+# The same for a visit to several tables at once.
+_SHARED_VISIT_COST = 20
+# The sequences that share a vector in the native loop, at most.
+_PANEL_SEQUENCES = 32
+# The words of all the tables that are made together, when each sequence has its own.
+_TABLE_BLOCK_WORDS = 2**20
 # Multiply-adds in one native call, so that Ctrl-C is heard between calls.
 _CALL_WORK = 5e9
 
@@ -127,7 +133,12 @@ class GappedWords(Metric):
     def _norms(self, rows: Features) -> Array:
         def make(letters: LetterRows) -> Array:
             out, cost = np.empty(len(letters)), self.cost(letters)
-            for span in slices.spans(len(out), max(64, int(_CALL_WORK / cost))):
+            # A call takes as long for one sequence as for a whole panel.
+            if self._table_cost(letters) < cost * max(1, _PANEL_SEQUENCES / len(letters)):
+                for span, tables in self._tables_of_each(rows):
+                    out[span] = (self._counts(rows)[span] * tables).sum(axis=1)
+                return out.round()
+            for span in slices.spans(len(out), max(_PANEL_SEQUENCES, int(_CALL_WORK / cost))):
                 threads = parallel.count(len(out[span]) * cost)
                 self._native().with_self(letters.letters, letters.spans[span], out[span], threads)
             return out
@@ -144,13 +155,40 @@ class GappedWords(Metric):
         return cast("int", Rows.block_limit)
 
     def operands(self, rows: Features, columns: Features) -> Operands:
+        """Pairs of windows take time as the square of the length, and tables as the length."""
+        x, y = cast("tuple[LetterRows, LetterRows]", (rows.rows, columns.rows))
+        by_pairs = len(x) * math.sqrt(self.cost(x) * self.cost(y)) / (2 if rows is columns else 1)
+        by_table = self._table_cost(y) + _SHARED_VISIT_COST * len(x) * x.cost
+        fill = self._by_tables if by_table < by_pairs else self._by_pairs
+        return Operands.given(fill(rows, columns), rows.dtype)
+
+    def _by_pairs(self, rows: Features, columns: Features) -> Array:
         x, y = cast("tuple[LetterRows, LetterRows]", (rows.rows, columns.rows))
         sides = (x.letters, x.spans, self._norms(rows)), (y.letters, y.spans, self._norms(columns))
-        out, work = np.empty((len(x), len(y))), len(x) * math.sqrt(self.cost(x) * self.cost(y))
-        for span in slices.spans(len(y), 32 * max(1, int(_CALL_WORK / work / 32))):
-            threads = parallel.count(work * (span.stop - span.start))
-            self._native().fill(*sides, span.start, span.stop, rows is columns, out, threads)
-        return Operands.given(out, rows.dtype)
+        out, pair_work = np.empty((len(x), len(y))), math.sqrt(self.cost(x) * self.cost(y))
+        panel_rows = _CALL_WORK / pair_work / _PANEL_SEQUENCES
+        for across in slices.spans(len(y), _PANEL_SEQUENCES * max(1, int(panel_rows / len(x)))):
+            for down in slices.spans(len(x), max(1, int(panel_rows))):
+                threads = parallel.count(pair_work * out[down, across].size)
+                self._native().fill(*sides, down, across, rows is columns, out, threads)
+        return out
+
+    def _by_tables(self, rows: Features, columns: Features) -> Array:
+        out = np.empty((len(rows.rows), len(columns.rows)))
+        for span, tables in self._tables_of_each(columns):
+            out[:, span] = self._counts(rows) @ tables.T
+        # The sums are whole, so rounding them gives the bits that pairs of windows give.
+        return out.round() / np.sqrt(np.outer(self._norms(rows), self._norms(columns)).clip(1))
+
+    def _table_cost(self, rows: LetterRows) -> float:
+        n_words = rows.base**self.length
+        return _WORD_COST * n_words if n_words <= MOST_WORDS else math.inf
+
+    def _tables_of_each(self, rows: Features) -> Iterator[tuple[slice, Array]]:
+        """Some sequences at a time, each with its own table of every word's weight."""
+        counts = self._counts(rows)
+        for span in slices.spans(counts.shape[0], max(1, _TABLE_BLOCK_WORDS // counts.shape[1])):
+            yield span, self._spread(counts[span].toarray(), rows)
 
     def product_cost(self, rows: Features, columns: Features, V: Array) -> float:
         assert isinstance(columns, LetterFeatures)
@@ -186,8 +224,12 @@ class GappedWords(Metric):
         return self._remembered(rows, "counts", make)
 
     def _word_tables(self, columns: Features, V: Array) -> Array:
-        base, length, k = cast("LetterRows", columns.rows).base, self.length, self.k
-        tables = np.array([v @ self._counts(columns) for v in (V * self._scales(columns)).T])
+        counts = np.array([v @ self._counts(columns) for v in (V * self._scales(columns)).T])
+        return self._spread(counts, columns)
+
+    def _spread(self, tables: Array, source: Features) -> Array:
+        """Turn counts of words into each word's summed weight with them, in place."""
+        base, length, k = cast("LetterRows", source.rows).base, self.length, self.k
         if self.both_strands:
             for table in tables:
                 table += table[::-1].reshape((base,) * length).T.ravel()

@@ -164,17 +164,22 @@ cdef class Gapped:
             memcpy(&out[panel * LETTERS], &totals[panel, 0], count * sizeof(double))
 
     def fill(
-        self, tuple rows, tuple columns, Py_ssize_t first, Py_ssize_t stop, bint symmetric,
+        self, tuple rows, tuple columns, slice down, slice across, bint symmetric,
         double[:, ::1] out, int n_threads,
     ):
-        """Write some columns of the normalised kernel. Each side is (letters, spans, norms)."""
+        """Write a block of the normalised kernel. Each side is (letters, spans, norms)."""
+        cdef Py_ssize_t first = across.start, stop = across.stop
+        cdef Py_ssize_t first_row = down.start, stop_row = down.stop
         cdef const uint8_t[::1] x_letters = rows[0], y_letters = columns[0]
         cdef const int64_t[:, ::1] x_spans = rows[1], y_spans = columns[1]
         cdef const double[::1] x_norms = rows[2], y_norms = columns[2]
         cdef Py_ssize_t room = 2 * LETTERS * (max(rows[1][:, 1].max(), columns[1][:, 1].max()) + 1)
         cdef uint8_t[:, :, ::1] memory = np.empty((n_threads, 2, room), np.uint8)
         cdef double[:, ::1] sums = np.empty((n_threads, LETTERS + 16))
-        cdef Py_ssize_t n_bands = ceil_div(out.shape[0], ROWS_IN_A_TASK)
+        cdef Py_ssize_t band = min(
+            <Py_ssize_t>ROWS_IN_A_TASK, ceil_div(stop_row - first_row, n_threads)
+        )
+        cdef Py_ssize_t n_bands = ceil_div(stop_row - first_row, band)
         cdef Py_ssize_t task, column, count, top, bottom, row, strand, lane
         cdef int window = self.weights.length
         cdef double* totals
@@ -185,8 +190,8 @@ cdef class Gapped:
         ):
             column, totals = first + task // n_bands * LETTERS, &sums[threadid(), 0]
             count = min(<Py_ssize_t>LETTERS, stop - column)
-            top = max(task % n_bands * ROWS_IN_A_TASK, column * symmetric)
-            bottom = min((task % n_bands + 1) * ROWS_IN_A_TASK, out.shape[0])
+            top = max(first_row + task % n_bands * band, column * symmetric)
+            bottom = min(first_row + (task % n_bands + 1) * band, stop_row)
             if top >= bottom:
                 continue
             y = lay_out(
