@@ -140,8 +140,6 @@ def test_what_cannot_be_exported_is_named():
             kl.fit(X, y, kernel=kernel).to_onnx()
     with pytest.raises(TypeError, match="precomputed"):
         kl.fit(X @ X.T, y, kernel="precomputed").to_onnx()
-    with pytest.raises(ValueError, match="'label'"):
-        kl.learn({"label": X[:, 0]}, y).to_onnx()
 
 
 @pytest.mark.parametrize(
@@ -237,3 +235,39 @@ def test_skl2onnx_meta_estimators_get_the_output_that_they_use(wrap, n_classes):
     X, y = blobs(90, n_classes)
     outer = wrap(kl.KernelLogisticRegression()).fit(X := X.astype("f4"), y)
     assert_allclose(through_skl2onnx(outer, X), outer.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("huge", [np.inf, -np.inf, 1e308])
+def test_a_number_is_imputed_from_an_infinite_one(huge):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=500)
+    b = a + rng.normal(0, 0.5, 500)
+    y = 4 * b - 2 * a > rng.logistic(size=500)
+    model = kl.learn({"a": a, "b": np.where(np.arange(500) % 8, b, np.nan)}, y)
+    assert any(feature.imputation for feature in model.kernel.features)
+    rows = pd.DataFrame({"a": [huge, huge, np.nan], "b": [np.nan, huge, huge]})
+    check(model, rows, table_feeds(rows))
+
+
+@pytest.mark.parametrize(
+    "levels", [["Basic", "pro plus", None], ["yes", "no"], ["007", "12", None]]
+)
+def test_the_graph_reads_other_spellings_as_python_does(levels):
+    codes = np.arange(300) % len(levels)
+    X = {"plan": np.array(levels, object)[codes]}
+    model = kl.learn(X, codes, categorical="plan")
+    cells = ["N/A", "n/A", "-", " ? ", "#N/A", "Null", "\t", " BASIC ", "Pro plus", "7", "7.0"]
+    rows = pd.DataFrame({"plan": [*cells, "True", "N", "1", "0.0", "other"]})
+    check(model, rows, table_feeds(rows))
+
+
+def test_a_column_may_have_the_name_of_an_output_or_none():
+    A, y = blobs(80, 2, 4)
+    X = pd.DataFrame(A, columns=["label", "probabilities", "", "x2"])
+    model = kl.learn(X, y)
+    onnx.checker.check_model(graph := model.to_onnx(), full_check=True)
+    feeds = dict(zip(["label", "probabilities", "x2_", "x2"], A.T[..., None], strict=True))
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    labels, proba = session.run(["output_label", "output_probabilities"], feeds)
+    assert_allclose(proba, model.predict_proba(X), atol=1e-8)
+    assert_array_equal(labels, model.predict(X))

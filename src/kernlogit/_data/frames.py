@@ -34,6 +34,20 @@ class Column:
     local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
     factors: tuple[Array, Array] | None = None  # fewer cells, and each row's position among them
 
+    def only(self, rows: Array) -> Column:
+        local = None if self.local is None else self.local[rows]
+        return Column(self.values[rows], self.categorical, self.order, local)
+
+    def given(self) -> Array:
+        """An object for each cell. A time with a zone is on its own clock, with its offset."""
+        cells = np.fromiter(self.values, object, len(self.values))
+        if self.local is not None:
+            clocks = self.local.astype("M8[us]").tolist()
+            offsets = (self.local - self.values).astype("m8[us]").tolist()
+            for row, (clock, offset) in enumerate(zip(clocks, offsets, strict=True)):
+                cells[row] = clock and clock.replace(tzinfo=datetime.timezone(offset))
+        return cells
+
     @cached_property
     def distinct(self) -> tuple[Sequence[object], Array]:
         """The different cells, and each row's position among them."""
@@ -81,11 +95,17 @@ class Frame(NamedTuple):
     sources: Sequence[Array | Series[IntoSeries]]
     # Whether the rows were dicts, which may leave out the cells that they lack.
     from_dicts: bool = False
+    # The rows of `sources` that count, if not all do. Not every Arrow type can be indexed.
+    kept: Array | None = None
 
     def only(self, rows: Array) -> Frame:
-        return self._replace(n_rows=len(rows), sources=[source[rows] for source in self.sources])
+        return self._replace(n_rows=len(rows), kept=rows if self.kept is None else self.kept[rows])
 
     def column(self, position: int) -> Column:
+        whole = self._whole_column(position)
+        return whole if self.kept is None else whole.only(self.kept)
+
+    def _whole_column(self, position: int) -> Column:
         source = self.sources[position]
         if isinstance(source, np.ma.MaskedArray):
             return Column(np.where(np.ma.getmaskarray(source), None, source.data))  # type: ignore[call-overload]
@@ -321,10 +341,9 @@ def _from_series(series: Series[IntoSeries]) -> Column:
 
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        utc, local = (
-            each.dt.replace_time_zone(None) for each in (series.dt.convert_time_zone("UTC"), series)
-        )
-        return Column(utc.to_numpy(), local=local.to_numpy())
+        return _zoned(series, dtype.time_zone)
+    if isinstance(dtype, (nw.Array, nw.List)):
+        return Column(_vectors(series))
     categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
     if categorical and (order := _order_of(series)) is not None:
         return Column(np.fromiter(series.to_list(), object), True, order)
@@ -340,6 +359,23 @@ def _from_series(series: Series[IntoSeries]) -> Column:
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):
         return Column(np.fromiter(series.to_list(), object), categorical)
     return Column(series.to_numpy())
+
+
+def _zoned(series: Series[IntoSeries], zone: str) -> Column:
+    utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+    if zone[0] in "+-":  # older versions of Arrow know zones only by name
+        offset = datetime.datetime.strptime(zone, "%z").utcoffset()
+        return Column(utc, local=utc + np.timedelta64(offset))
+    return Column(utc, local=series.dt.replace_time_zone(None).to_numpy())
+
+
+def _vectors(series: Series[IntoSeries]) -> Array:
+    """A matrix, or an array in each cell. Python's own floats would take eight times the memory."""
+    values = series.to_numpy()
+    if series.null_count():
+        values = np.fromiter(values, object, len(values))
+        values[series.is_null().to_numpy()] = None
+    return values
 
 
 def _order_of(series: Series[IntoSeries]) -> list[object] | None:

@@ -19,6 +19,8 @@ from .spelling import is_blank, is_missing, text_key
 
 # Probabilities that were stored in float32, or printed to six digits, sum to 1 within this.
 _SUM_TOLERANCE = 1e-5
+# In place of `classes`: every different label is a class, as scikit-learn takes it to be.
+AS_SPELLED = object()
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ def present_classes(classes: Array, totals: Array) -> Array:
 
 def read(y: object, n_rows: int, classes: object = None) -> Labels:
     """Check y. `classes` names probability columns, or fixes the set and order of labels."""
+    if classes is AS_SPELLED:
+        return read_as_spelled(y, n_rows, None)
     labels = read_as_spelled(y, n_rows, classes)
     if labels.values.ndim == 2:
         return labels

@@ -85,15 +85,19 @@ def microseconds(moment: datetime.datetime) -> float:
 
 
 def level(cell: object) -> str:
-    """One text for a level in any type: 7, 7.0 and " 7" are all "7"."""
+    """One text for a level in any type: 7, 7.0 and " 7" are all "7". A time is in UTC."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
         return " ".join(cell.split())
-    if isinstance(cell, (float, np.floating, Decimal)) and math.isfinite(cell) and not cell % 1:
-        cell = int(cell)
-    elif not hasattr(cell, "start_time") and (moment := instant(cell)) is not None:
-        cell = moment.isoformat().removesuffix("T00:00:00")
+    if isinstance(cell, (float, np.floating, Decimal)) and math.isfinite(cell):
+        return str(int(cell) if cell == int(cell) else cell)
+    if isinstance(cell, (np.timedelta64, datetime.timedelta)) and not is_missing(cell):
+        return f"{level(round(number(cell) or 0.0, 6))} seconds"
+    if not hasattr(cell, "start_time") and (moment := instant(cell)) is not None:
+        local = datetime.datetime.combine(moment.date(), moment.time())
+        utc = local - (moment.utcoffset() or datetime.timedelta())
+        return utc.isoformat().removesuffix("T00:00:00")
     return str(cell)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -69,13 +69,29 @@ def requested(
     if isinstance(cv, str) or not isinstance(cv, (Splitter, Iterable)):
         raise TypeError(f"cv must be a number, a splitter or (train, test) pairs, got {cv!r}")
     if isinstance(cv, Splitter):
-        cv = cv.split(data.rows.source, data.labels.hard(), *([] if groups is None else [groups]))
+        X = _Columns(X, len(data)) if isinstance(X, Mapping) else X
+        cv = cv.split(X, _labels_for_splitter(data), *([] if groups is None else [groups]))
     elif groups is not None:
         raise ValueError("groups has no effect on a list of splits; pass one or the other")
     splits = [(_rows(train, len(data)), _rows(test, len(data))) for train, test in cv]
     if any(np.intersect1d(train, test).size for train, test in splits):
         raise ValueError("cv has a split that scores rows it also fits on")
     return splits
+
+
+class _Columns(dict[object, object]):
+    """A dict of columns. scikit-learn counts its rows by `shape`, and else would count its keys."""
+
+    def __init__(self, columns: Mapping[object, object], n_rows: int) -> None:
+        super().__init__(columns)
+        self.shape = n_rows, len(columns)
+
+
+def _labels_for_splitter(data: Dataset) -> Array:
+    """Each row's class; or its number, if the classes are objects that scikit-learn refuses."""
+    is_plain = all(type(label) in (str, int, float, bool) for label in data.classes.tolist())
+    numbers = data.labels.hard()
+    return np.array(data.classes.tolist())[numbers] if is_plain else numbers
 
 
 def _rows(index: ArrayLike, n_rows: int) -> Array:

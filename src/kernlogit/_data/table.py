@@ -149,7 +149,7 @@ class TableSchema(Schema):
             named = {self.names.index(x): k for k, x in enumerate(frame.names) if x in self.names}
             found = named | self._sources(frame, "X")
         for place, source in found.items():
-            cells[:, place] = np.fromiter(frame.column(source).values, object, frame.n_rows)
+            cells[:, place] = frame.column(source).given()
         return cells
 
     @cached_property

@@ -34,8 +34,7 @@ def to_onnx(
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
-    if clashes := [name for name in names if name in (*_OUTPUTS, "")]:
-        raise ValueError(f"an ONNX input cannot be named {clashes[0]!r}; rename that column")
+    outputs = [_unused_name(name, names) for name in _OUTPUTS]
     graph = Graph(names, prefix)
     vectors: dict[int, Tensor] = {}
     if isinstance(centers.rows, TableRows):
@@ -54,15 +53,22 @@ def to_onnx(
         scores += tables.linear_scores(linear.blocks, linear.ids, widened(linear.coef), rows)
     labels, shape = _labels(model), [None, len(model.classes)]
     if model.multilabel:
-        label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=_OUTPUTS[0])
+        label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=outputs[0])
         proba = graph.apply("Div", 1.0, scores.apply("Neg").apply("Exp") + 1.0)
     else:
         best = scores.apply("ArgMax", axis=1, keepdims=0)
-        label = graph.apply("Gather", labels, best, name=_OUTPUTS[0])
+        label = graph.apply("Gather", labels, best, name=outputs[0])
         proba = scores.apply("Softmax", axis=1)
-    proba = (scores if raw else proba).apply("Identity", name=_OUTPUTS[1])
+    proba = (scores if raw else proba).apply("Identity", name=outputs[1])
     kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
     return graph.model([(label, kind, shape[: 1 + model.multilabel]), (proba, DOUBLE, shape)])
+
+
+def _unused_name(name: str, taken: Sequence[str]) -> str:
+    """An output cannot share its name with a column."""
+    while name in taken:
+        name = f"output_{name}"
+    return name
 
 
 def _labels(model: Predictor) -> Array:

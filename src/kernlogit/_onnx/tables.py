@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 from .._base.types import Array, Dtype
 from .._data import spelling
 from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
-from .._data.column_types.categories import UNSEEN
+from .._data.column_types.categories import UNSEEN, YES_AND_NO
+from .._data.column_types.dates import DATE_RANGE
+from .._data.column_types.numbers import LARGEST
 from .._data.table import TableSchema
 from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
 from .._gram.linear import ID_BITS, SparseBlock, SparseBlocks
@@ -21,12 +24,17 @@ from .._gram.ramps import Ramps
 from .._gram.trees import BINS, Trees, bin_shifts, narrowed
 from .graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor
 
-# How a missing value reads once it has been made text.
-_MISSING = "", " ", "nan", "NaN", "None", "<NA>", "NA", "null", "NULL", "NaT", "?"
-
 
 def input_names(table: TableSchema) -> Sequence[str]:
-    return table.names or [f"x{place}" for place in range(table.n_columns)]
+    """A column with no name goes by its position."""
+    names = list(table.names or [""] * table.n_columns)
+    for place in range(len(names)):
+        candidate = f"x{place}"
+        while not names[place]:
+            if candidate not in names:
+                names[place] = candidate
+            candidate += "_"
+    return names
 
 
 def read(
@@ -70,8 +78,14 @@ def _column(
         raise TypeError(f"the graph takes column {name!r} as a number, but its input is text")
     if isinstance(kind, Date):
         seconds = graph.input(name, DOUBLE, [None, 1], "seconds since 1970; NaN if missing")
-        return (seconds * 1e6).apply("Round")
-    return graph.input(name, DOUBLE, [None, 1], "a number; NaN if missing")
+        return _clipped(seconds * 1e6, *DATE_RANGE).apply("Round")
+    return _clipped(graph.input(name, DOUBLE, [None, 1], "a number; NaN if missing"))
+
+
+def _clipped(cells: Tensor, low: float = -LARGEST, high: float = LARGEST) -> Tensor:
+    """As Python reads them, so that no later step meets an infinity. NaN stays NaN."""
+    cells = cells.apply("Less", low).apply("Where", low, cells)
+    return cells.apply("Greater", high).apply("Where", high, cells)
 
 
 def _looked_up(
@@ -86,14 +100,23 @@ def _looked_up(
 
 
 def _codes_of_texts(kind: Category, new_levels: Sequence[str]) -> dict[str, int]:
-    """The code of every text that training saw, and of the usual other spellings."""
-    texts = list(kind.spellings)
-    for level in (*_MISSING, *kind.levels):
-        texts += level, level.lower(), level.upper(), level.title()
-        texts += f" {level}", f"{level} ", f"{level}.0"
-        texts += (unicodedata.normalize(form, level) for form in ("NFC", "NFD"))
-    known = {text: code for text in dict.fromkeys(texts) if (code := kind.code(text)) > UNSEEN}
-    return known | {text: kind.code(text) for text in new_levels}
+    """The code of every text that training saw, and of the usual other spellings.
+
+    They are listed, since a graph can fold case only with a locale on the machine that runs it.
+    """
+    texts = [*kind.spellings, "", "\t", "\n", "\u00a0"]
+    for level in (*kind.levels, *new_levels):
+        texts += level, level.lower(), level.upper(), level.title(), level.capitalize()
+        texts += (unicodedata.normalize(form, level) for form in ("NFC", "NFD", "NFKC"))
+        if number := spelling.number_key(level):
+            texts += number, f"{number}.0"
+    for word in (*sorted(spelling.MISSING_MARKS), *chain(*YES_AND_NO)):
+        texts += map("".join, product(*zip(word, word.upper(), strict=True)))
+    texts += "1.0", "0.0"
+    padded = (form for text in texts for form in (text, f" {text}", f"{text} ", f" {text} "))
+    new_codes = set(map(kind.code, new_levels))
+    codes = {text: kind.code(text) for text in padded}
+    return {text: code for text, code in codes.items() if code > UNSEEN or code in new_codes}
 
 
 def _numeric_levels(graph: Graph, name: str, kind: Category, dtype: Dtype) -> Tensor:

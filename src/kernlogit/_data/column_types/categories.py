@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ MAX_LEVELS = 2**24
 _COMMON, _UNIQUE_SHARE, _FEWEST_UNIQUE, _TAIL_SHARE = 5, 0.9, 10, 0.2
 # So few levels are a closed set. So many rows without any of them show that it was recoded.
 _FEW_LEVELS, _FEWEST_RECODED_ROWS = 10, 20
-_YES_AND_NO = ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0")
+YES_AND_NO = ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0")
 # Levels that pandas.read_csv turns into missing values.
 _BLANKED_BY_PANDAS = {"None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN", "#N/A", "<NA>"}
 
@@ -105,6 +106,10 @@ class Category(ColumnType):
             return self.blank_code
         if (code := self._by_text.get(text := spelling.level(cell))) is not None:
             return code
+        # Format 3 saved a zoned time with its offset, and a duration as its own type prints it.
+        as_printed = cell.isoformat() if isinstance(cell, datetime.datetime) else str(cell)
+        if (code := self._by_text.get(as_printed)) is not None:
+            return code
         by_text = spelling.text_key(text, keep_case=self.keeps_case)
         by_number = spelling.number_key(text)
         if (code := self._by_key.get(by_text, self._by_key.get(by_number))) is not None:
@@ -142,9 +147,9 @@ class Category(ColumnType):
             codes.setdefault(spelling.number_key(level) or keys[code], code)
         codes |= {key: code for code, key in reversed(list(enumerate(keys)))}
         lowered = [key.lower() for key in keys]
-        for pair in _YES_AND_NO:
+        for pair in YES_AND_NO:
             if sorted(lowered) == sorted(pair):
-                for others in _YES_AND_NO:
+                for others in YES_AND_NO:
                     codes |= dict(zip(others, map(lowered.index, pair), strict=True))
         return codes
 

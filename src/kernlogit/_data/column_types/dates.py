@@ -7,7 +7,9 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cache, lru_cache
+from numbers import Real
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -51,7 +53,10 @@ _DOTTED_MONTH = re.compile(rf"(0[1-9]|1[0-2])\.({_YEAR})")
 _QUARTER = re.compile(rf"({_YEAR})[ -]?Q([1-4])|Q([1-4])[ -]({_YEAR})", re.I)
 _LONGEST = 64  # characters
 _CACHED_PARTS = 2**16
-_RANGE = tuple(map(spelling.microseconds, (datetime.datetime.min, datetime.datetime(9999, 12, 31))))
+DATE_RANGE = (
+    spelling.microseconds(datetime.datetime.min),
+    spelling.microseconds(datetime.datetime(9999, 12, 31)),
+)
 # Offsets that differ by no more than this are one place's summer and winter.
 _SUMMER_TIME = datetime.timedelta(hours=1)
 
@@ -139,7 +144,7 @@ class Date(ColumnType):
         )
 
     def _moment(self, cell: object) -> datetime.datetime | None:
-        if "%" in self.order and isinstance(cell, (str, int, float)):
+        if "%" in self.order and isinstance(cell, (str, bytes, Real, Decimal)):
             with suppress(ValueError):
                 return datetime.datetime.strptime(spelling.level(cell), self.order)
         if moment := spelling.instant(cell):
@@ -172,10 +177,10 @@ class Date(ColumnType):
         if zoned - {self.zoned} and not self.is_local:
             now, then = ("no", "one") if self.zoned else ("a", "none")
             raise ValueError(f"has {now} time zone, but in training it had {then}")
-        if (values < _RANGE[0]).any():
+        if (values < DATE_RANGE[0]).any():
             raise ValueError("holds a date before the year 1")
         # The end of time is a common mark for "still open".
-        return Encoded(np.minimum(values, _RANGE[1]))
+        return Encoded(np.minimum(values, DATE_RANGE[1]))
 
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         out, known = np.full(len(values), None), ~np.isnan(values)

@@ -28,6 +28,8 @@ _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]*?[^\W\d_{UNSPACED}][^\
 _SAMPLED_LETTERS = 300
 # A vector that went through a text file: a list of numbers, or a string of bits.
 _SPELLED_VECTOR = re.compile(r"\[\s*+[-+.\d][-+.\deE]*+[,\s][-+.\deE,\s]++\]|[01]{64,}+")
+# NumPy 2 prints each of its numbers in a list with its type, as in [np.float64(0.1), ...].
+_NUMPY_SCALAR = re.compile(r"np\.(?:float|u?int)\d+\(([^()]*+)\)")
 _WIDEST = 2**20
 
 
@@ -108,9 +110,7 @@ class Vector(ColumnType):
         if column.values.ndim == 2:
             return cls(column.values.shape[1])
         first = column.first_filled
-        if spelling.is_array(first) or (
-            isinstance(first, str) and _SPELLED_VECTOR.fullmatch(first)
-        ):
+        if spelling.is_array(first) or _spelled_vector(first):
             return cls(len(_numbers_in(first)))
         return cls() if asked else None
 
@@ -139,11 +139,21 @@ class Vector(ColumnType):
         return np.fromiter(pool.cells[pool.places(values)], object, len(values))
 
 
+def _spelled_vector(cell: object) -> str | None:
+    found = isinstance(cell, str) and _SPELLED_VECTOR.fullmatch(_NUMPY_SCALAR.sub(r"\1", cell))
+    return found[0] if found else None
+
+
 def _numbers_in(cell: object) -> Array:
-    if isinstance(cell, str) and _SPELLED_VECTOR.fullmatch(cell):
-        if cell[0] != "[":
-            return np.frombuffer(cell.encode(), np.uint8) - np.uint8(ord("0"))
-        return np.array(cell[1:-1].replace(",", " ").split(), DOUBLE)
+    if text := _spelled_vector(cell):
+        if text[0] != "[":
+            return np.frombuffer(text.encode(), np.uint8) - np.uint8(ord("0"))
+        if "..." in text:
+            raise ValueError(
+                "holds vectors that were cut short with '...' when they were written as text, so "
+                "their numbers are lost; write them again as lists, or to a format such as Parquet"
+            )
+        return np.array(text[1:-1].replace(",", " ").split(), DOUBLE)
     width = cell.GetLength() if hasattr(cell, "GetLength") else operator.length_hint(cell)
     if width > _WIDEST and not isinstance(cell, str):
         raise ValueError(f"holds vectors of {width:,} numbers, but takes {_WIDEST:,}; fold them")
