@@ -204,3 +204,22 @@ def test_labels_are_read_as_in_a_local_fit():
             model = kl.dask.fit(dd.from_pandas(X, npartitions=4), given, **options)
             assert model.classes.tolist() == wanted.classes.tolist()
             assert_allclose(model.predict_proba(X), wanted.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("filtered", [False, True])
+def test_only_the_columns_that_are_fitted_are_read(filtered):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 30))).add_prefix("c")
+    wide["y"], read = wide.c0 > 0, set()
+
+    def load(part, columns=None):
+        read.update(columns or wide)
+        return wide[100 * part : 100 * part + 100][columns or list(wide)]
+
+    frame, options = dd.from_map(load, [0, 1], meta=wide[:0]), {"landmarks": wide[["c0", "c1"]][:5]}
+    frame, local = (frame[frame.c1 > -1], wide[wide.c1 > -1]) if filtered else (frame, wide)
+    with dask.config.set(scheduler="synchronous"):
+        model = kl.dask.fit(frame[["c0", "c1"]], frame.y, **options)
+    assert read == {"c0", "c1", "y"}
+    assert model.objective == pytest.approx(
+        kl.fit(local[["c0", "c1"]], local.y, **options).objective
+    )

@@ -1,9 +1,14 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer, log_loss
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -119,3 +124,64 @@ def test_a_subclass_may_fix_parameters():
     X, y = np.arange(20.0)[:, np.newaxis], np.arange(20) > 16
     expected = kl.fit(X, y, class_weight="balanced", fit_intercept=False)
     np.testing.assert_array_equal(Balanced().fit(X, y).model_.coef, expected.coef)
+
+
+def two_spellings():
+    A, y = blobs(120)
+    labels = np.where(y, "yes", "no").astype(object)
+    labels[np.flatnonzero(y)[:9]] = "Yes"
+    return A, labels
+
+
+@pytest.mark.parametrize(
+    "make", ["KernelLogisticRegression", "KernelLogisticRegressionCV", "LearnedKernelClassifier"]
+)
+def test_every_different_label_is_a_class_as_in_scikit_learn(make):
+    A, labels = two_spellings()
+    estimator = getattr(kl, make)().fit(A, labels)
+    assert estimator.classes_.tolist() == ["Yes", "no", "yes"]
+    wanted = log_loss(labels, estimator.predict_proba(A))
+    assert -get_scorer("neg_log_loss")(estimator, A, labels) == pytest.approx(wanted)
+
+
+def test_calibration_beside_a_second_spelling_is_as_good_as_a_linear_models():
+    A, labels = two_spellings()
+    ours, theirs = (
+        CalibratedClassifierCV(each, cv=3).fit(A, labels).score(A, labels)
+        for each in (kl.KernelLogisticRegression(), LogisticRegression())
+    )
+    assert ours > theirs - 0.05
+
+
+@pytest.mark.parametrize("order", [[1, 0], [2, 0, 1], [1, 3, 0, 2]])
+@pytest.mark.parametrize("n_landmarks", [None, 10])
+def test_a_wrapped_model_has_sorted_classes(order, n_landmarks):
+    A, y = blobs(80, min(3, len(order)))
+    model = kl.fit(A, y, classes=order, n_landmarks=n_landmarks)
+    estimator = model.as_estimator()
+    assert estimator.classes_.tolist() == sorted(order)
+    assert_allclose(estimator.predict_proba(A)[:, order], model.predict_proba(A), atol=1e-12)
+    assert_allclose(
+        estimator.model_.posterior(A, y).score_variance(A).sum(),
+        model.posterior(A, y).score_variance(A).sum(),
+    )
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, dict])
+@pytest.mark.parametrize("call", [kl.learn, kl.tune])
+def test_a_splitter_gets_the_users_own_table_and_labels(container, call):
+    A, y = blobs(60)
+    table, labels = container({"month": np.arange(60) % 12, "x": A[:, 0]}), np.where(y, "b", "a")
+    if call is kl.tune and container is dict:
+        table = pd.DataFrame(table)
+
+    class LastMonths(KFold):
+        def split(self, X, y=None, groups=None):
+            assert y.tolist() == labels.tolist()
+            assert len(next(super().split(X, y))[1]) == 12
+            yield np.flatnonzero(X["month"] < 9), np.flatnonzero(X["month"] >= 9)
+
+    listed = list(LastMonths().split(pd.DataFrame(table), labels))
+    with warnings.catch_warnings(action="ignore", category=kl.ConvergenceWarning):
+        got, wanted = (call(table, labels, cv=cv) for cv in (LastMonths(), listed))
+    assert getattr(got, "model", got).objective == getattr(wanted, "model", wanted).objective

@@ -14,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
+from kernlogit._explain.words import Words
 from kernlogit._gram import swaps
+from kernlogit._gram.ngrams import Vocabulary
 
 from .data import blobs
 from .tables import customers, records
@@ -310,3 +312,98 @@ def test_importances_keep_their_order_after_compress(model):
     full, small = model.importances, model.compress(X, Y).importances
     assert sorted(full, key=full.get)[-2:] == sorted(small, key=small.get)[-2:]
     assert_allclose(list(small.values()), list(full.values()), atol=0.08)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("columns", [list(X), ["income", "noise"], ["income", "calls", "member"]])
+def test_each_of_shaps_plots_takes_gaps_dates_and_levels(columns):
+    shap = pytest.importorskip("shap")
+    from matplotlib import pyplot
+
+    rows = X[columns].astype(object).where(X[columns].notna(), pd.NA)
+    rows.iloc[0, 1:] = None
+    why = kl.learn(rows, Y).explain(rows[:40], rows[:20]).to_shap()
+    assert_array_equal(why[:, "income"].data, X.income[:40])
+    for name, part in [
+        *((name, why) for name in ("violin", "beeswarm", "bar", "heatmap")),
+        *((name, why[0]) for name in ("bar", "waterfall", "force")),
+        *(("scatter", why[:, name]) for name in columns),
+    ]:
+        getattr(shap.plots, name)(part, show=False)
+        pyplot.gcf().canvas.draw()
+        pyplot.close("all")
+    assert shap.plots.force(why[:5]).html()
+    if "colour" in columns:
+        assert why[:2, "colour"].display_data.tolist() == ["missing", X.colour[1]]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "मेरा बिल बहुत अधिक आया है शिकायत",
+        "என் கட்டணம் மிகவும் அதிகம் வந்தது இன்று புகார்",
+        "the bill wasn't cafe\u0301 late again cancel",
+        "\u200c".join(["می", "شود"]) + " قبض من خیلی زیاد است شکایت",
+    ],
+)
+def test_pieces_are_whole_words_in_any_script(words):
+    rng, (*usual, telling) = np.random.default_rng(0), words.split()
+    y = rng.random(150) < 0.5
+    notes = [" ".join([*rng.choice(usual, 5), telling if flag else usual[0]]) for flag in y]
+    (found,) = kl.learn({"note": notes}, y).explain({"note": [words]}, {"note": notes}).pieces()
+    assert [name for name, _ in found] == words.split()
+    assert max(found, key=lambda piece: piece[1])[0] == telling
+
+
+@pytest.fixture(scope="module")
+def reviews():
+    rng, words = np.random.default_rng(0), ["good", "bad", "so", "not", "box", "好", "坏", "!", ","]
+    notes = [" ".join(rng.choice(words, 7)).replace(" ,", ",") for _ in range(200)]
+    return kl.learn({"note": notes}, ["good" in note for note in notes]), notes
+
+
+@given(
+    st.lists(st.sampled_from(["good", "Bad", "so", "new", "好", "坏", "!", " ", " "]), max_size=40)
+)
+def test_a_word_falls_as_if_the_whole_text_were_predicted_without_it(reviews, parts):
+    model, words = reviews[0], Words(text := "".join(parts))
+    scores = model.decision_function({"note": [text, *words.whole_texts()]})
+    falls = words.falls(model._fit.predictor.function.linear, 0, 0)
+    assert_allclose(falls, scores[0] - scores[1:], atol=1e-4)
+
+
+def test_pieces_read_a_long_text_a_bounded_number_of_times(reviews, monkeypatch):
+    model, notes = reviews
+    text, read = " ".join(f"w{number}" for number in range(1500)), []
+    why, counts = model.explain({"note": [text]}, {"note": notes[:5]}), Vocabulary.counts
+
+    def counted(self, texts, *others):
+        read.append(sum(map(len, texts)))
+        return counts(self, texts, *others)
+
+    monkeypatch.setattr(Vocabulary, "counts", counted)
+    assert len(why.pieces()[0]) == 1500
+    assert 0 < sum(read) < 60 * len(text)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30"])
+@pytest.mark.parametrize("library", ["pandas", "pyarrow"])
+def test_a_reason_shows_a_time_on_its_own_clock(zone, library):
+    times = pd.date_range("2023-01-01 06:28", periods=100, freq="73h", tz=zone)
+    rows = pd.DataFrame({"t": times.where(np.arange(100) != 5)})
+    table = rows if library == "pandas" else pytest.importorskip("pyarrow").table(rows)
+    reasons = kl.learn(table, times.month > 5).explain(table, table).reasons()
+    assert reasons[5][0][1] is None
+    for row in 0, 60:
+        assert reasons[row][0][1].isoformat() == times[row].isoformat()
+
+
+def test_a_constant_model_gives_no_column_any_importance():
+    from matplotlib.figure import Figure
+
+    x = np.random.default_rng(0).normal(size=200)
+    table = {"x": x, "country": ["FR"] * 200, "id": np.arange(200)}
+    model = kl.learn(table, x > 0, monotone={"x": -1})
+    assert model.importances == {"x": 0, "country": 0, "id": 0}
+    assert kl.plot.importances(model, ax=Figure().subplots()).get_xlim()[1] > 0
+    assert kl.fit(np.ones((9, 1)), np.arange(9) % 2).importances == {0: 0}

@@ -110,15 +110,21 @@ def test_the_graph_agrees(model):
     assert_allclose(session.run(None, feeds)[1], model.predict_proba(rows), atol=1e-7)
 
 
-def least_objective(model, rows, y):
-    """By L-BFGS-B with bounds, on features that are written out here."""
-    kernel, ramps = model.kernel, []
+def ramps_of(kernel, rows):
+    """Written out here, apart from the library."""
+    ramps = []
     for block in kernel.blocks:
         fill, *knots = np.frombuffer(base64.b64decode(block.packed))
         cells = rows.iloc[:, block.columns[0]].fillna(fill).to_numpy()[:, None]
         climbed = np.clip((cells - knots[:-1]) / np.diff(knots), 0, 1).astype(np.float32)
         ramps.append(climbed.astype(float) * block.amplitude**0.5)
-    ramps = np.hstack(ramps)
+    return np.hstack(ramps)
+
+
+def least_objective(model, rows, y):
+    """By L-BFGS-B with bounds."""
+    kernel = model.kernel
+    ramps = ramps_of(kernel, rows)
     values, vectors = np.linalg.eigh(kl.gram(kernel, rows) - ramps @ ramps.T)
     F = np.hstack([np.ones((len(y), 1)), vectors * np.sqrt(values.clip(0)), ramps])
 
@@ -182,3 +188,35 @@ def test_it_needs_two_classes_and_newtons_method(model):
     for options in {"y": np.arange(60) % 3}, {"y": Y[:60], "solver": "BFGS"}:
         with pytest.raises(ValueError, match="monotone columns"):
             kl.fit(X[:60], kernel=model.kernel, **options)
+
+
+def test_the_posterior_gives_no_variance_to_a_ramp_that_its_bound_holds():
+    rows = X[["income", "debt", "twin"]][:230]
+    kernel = kl.learn(X[list(rows)], Y, monotone={"income": -1, "debt": 1}).kernel
+    model = kl.fit(rows[:200], Y[:200], kernel=kernel, C=1, tol=1e-9)
+    fixed = ramps_of(kernel, rows)[:, model.sparse_part["coef"][:, 0] == 0]
+    assert fixed.size
+    K = kl.gram(kernel, rows) - fixed @ fixed.T + 1e7  # the last is the intercept's flat prior
+    proba = model.predict_proba(rows[:200])[:, 1]
+    solved = np.linalg.solve(K[:200, :200] + np.diag(1 / (proba * (1 - proba))), K[:200, 200:])
+    wanted = np.diag(K[200:, 200:] - K[200:, :200] @ solved)
+    posterior = model.posterior(rows[:200], Y[:200])
+    for each in posterior, pickle.loads(pickle.dumps(posterior)):
+        assert_allclose(each.score_variance(rows[200:]), wanted, rtol=1e-4)
+
+
+def test_a_combination_that_would_lose_a_direction_is_refused(model):
+    learned, rows = model.kernel, X.assign(twin=X.twin.fillna(0))
+    for kernel in learned * kl.RBF().on("twin"), learned + learned, learned + kl.RBF().on("debt"):
+        with pytest.raises(ValueError, match=r"is monotone in '(income|debt)'"):
+            kl.fit(rows, Y, kernel=kernel, n_landmarks=20)
+    kept = kl.fit(rows, Y, kernel=2 * learned + kl.RBF().on("twin"), n_landmarks=20)
+    assert worst_step(lambda A: kept.decision_function(A.assign(twin=0.5)), "debt") >= -1e-12
+
+
+def test_a_wrapped_model_keeps_its_directions_when_its_classes_are_sorted():
+    model = kl.learn(X, Y, monotone={"debt": -1, "income": 1}, classes=[True, False])
+    estimator = model.as_estimator()
+    assert_allclose(estimator.predict_proba(NEW), model.predict_proba(NEW)[:, ::-1], atol=1e-6)
+    refitted = clone(estimator).fit(X, Y)
+    assert_allclose(refitted.predict_proba(NEW), estimator.predict_proba(NEW), atol=0.02)

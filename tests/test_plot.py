@@ -1,3 +1,6 @@
+import datetime
+import runpy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +147,24 @@ def test_effects_of_a_pipeline_with_three_classes(ax):
     pipeline = make_pipeline(StandardScaler(), kl.KernelLogisticRegression()).fit(X, y)
     assert kl.plot.effects(pipeline, X, 1, ax=ax) == [ax]
     assert_allclose(sum(line.get_ydata() for line in ax.lines[:3]), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("loans.csv", "names the picture"), ("nowhere/a.png", "no folder")]
+)
+def test_the_demo_refuses_at_once_what_it_could_not_draw_in(name, message, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["kernlogit", name])
+    with pytest.raises(SystemExit):
+        runpy.run_module("kernlogit", run_name="__main__")
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize("never", [datetime.date.min, datetime.date.max])
+def test_effects_draws_the_ends_of_the_calendar(never):
+    days = [datetime.date(2020, 1, 1) + datetime.timedelta(3 * n) for n in range(150)]
+    X = {"until": [day if n % 3 else never for n, day in enumerate(days)]}
+    (ax,) = kl.plot.effects(kl.learn(X, np.arange(150) % 3 == 0), X)
+    ax.figure.canvas.draw()
+    assert np.ptp(ax.lines[0].get_ydata()) > 0.5

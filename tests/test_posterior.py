@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -67,3 +69,19 @@ def test_refusals():
     X, y = blobs(3100, 4)
     with pytest.raises(ValueError, match="n_landmarks=3000"):
         kl.fit(X, y, C=0.1).posterior(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_it_keeps_no_text_and_still_counts_the_words(n_classes):
+    rng, words = np.random.default_rng(0), ["late", "bill", "phone", "broke", "again", "today"]
+    y = np.arange(90) % n_classes
+    notes = [" ".join([*rng.choice(words, 6), ["fine", "cancel", "refund"][k]]) for k in y]
+    X = {"note": notes[:70], "x": rng.normal(size=70) + y[:70]}
+    everything = {"note": notes, "x": np.append(X["x"], rng.normal(size=20))}
+    model = kl.fit(X, y[:70], kernel=kl.learn(X, y[:70]).kernel, C=1, tol=1e-12)
+    content = pickle.dumps(model.posterior(X, y[:70]))
+    assert not any(word.encode() in content for word in ("phone", "broke", "cancel"))
+    K = kl.gram(model.kernel, everything)
+    Phi = reference.features(K, K)
+    wanted = reference.Optimum(Phi[:70], y[:70], 1, True, np.ones(70)).score_variance(Phi)
+    assert_allclose(pickle.loads(content).score_variance(everything), wanted, rtol=1e-4)

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import warnings
 from decimal import Decimal
@@ -227,3 +228,22 @@ def test_a_version_3_table_of_each_kind_of_column_keeps_its_meaning(name, tmp_pa
         assert model.importances == pytest.approx(kept["importances"], abs=1e-6)
         assert (model.classes.tolist(), model.kinds) == (kept["classes"], kept["kinds"])
         assert model.held_out_log_loss == kept["held_out_log_loss"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it compares POSIX modes")
+def test_a_saved_file_is_made_in_its_own_folder_with_the_usual_permissions(tmp_path, monkeypatch):
+    """On Windows a file inherits its access list from the folder that it is made in."""
+    folders, savez = [], np.savez
+
+    def noted(file, **arrays):
+        folders.append(Path(file.name).parent)
+        savez(file, **arrays)
+
+    monkeypatch.setattr(np, "savez", noted)
+    (tmp_path / "plain").touch()
+    kl.fit(X, Y).save(tmp_path / "model")
+    assert folders == [tmp_path]
+    assert (tmp_path / "model").stat().st_mode == (tmp_path / "plain").stat().st_mode
+    (tmp_path / "model").chmod(0o600)
+    kl.fit(X, Y).save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_mode & 0o777 == 0o600

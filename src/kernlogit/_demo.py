@@ -6,6 +6,7 @@ import argparse
 import math
 import time
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,11 +76,20 @@ FITS: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
 
     parser = argparse.ArgumentParser(prog="python -m kernlogit", description=__doc__)
     parser.add_argument("picture", nargs="?", default="demo.png", help="the file to draw in")
-    picture = parser.parse_args().picture
+    picture = Path(parser.parse_args().picture)
+    is_picture = picture.suffix[1:].lower() in FigureCanvasBase.get_supported_filetypes()
+    if not is_picture:
+        parser.error(
+            f"the argument names the picture that the demo draws, such as demo.png, but is "
+            f"{str(picture)!r}. To learn from a table, call kernlogit.learn in Python"
+        )
+    if not picture.parent.is_dir():
+        parser.error(f"there is no folder {str(picture.parent)!r} to draw the picture in")
 
     X, y = rings()
     info = build_info()

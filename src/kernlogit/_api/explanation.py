@@ -15,7 +15,7 @@ from .._data.objects import ObjectRows
 from .._data.rows import DenseRows, Rows, SparseRows
 from .._data.schema import places
 from .._data.table import TableSchema
-from .._explain import pieces
+from .._explain import display, pieces
 from .._explain.shapley import MOST_EXACT_COLUMNS, shapley_values
 from .._fit.predictor import Predictor
 from .._gram.swaps import used_columns
@@ -158,6 +158,9 @@ class Explanation:
     def to_shap(self) -> shap.Explanation:
         """The same for shap's plots. It needs the extra ``[shap]``.
 
+        Its ``data`` holds a float for each cell, such as the place of a level. Unless all are
+        numbers, its ``display_data`` holds what the plots print.
+
         Examples
         --------
         >>> kl.fit([[0, 1], [1, 0]], [0, 1]).explain([[1, 1]], [[0, 0]]).to_shap().shape
@@ -167,12 +170,14 @@ class Explanation:
             import shap
 
         n_rows, cells = len(self.values), self._cells.reshape(self.values.shape[:2])
+        numbers, shown = cells, None
         if cells.dtype.hasobject:
-            cells = np.frompyfunc(lambda cell: "vector" if np.ndim(cell) else cell, 1, 1)(cells)
+            numbers, shown = display.for_plots(cells, self._rows)
         return shap.Explanation(
             self.values,
             np.repeat([self.base], n_rows, axis=0),
-            cells,
+            numbers,
+            shown,
             feature_names=list(map(str, self.columns)),
             output_names=list(map(str, self._model.classes)) if self.values.ndim == 3 else None,
         )

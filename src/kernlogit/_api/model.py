@@ -155,10 +155,11 @@ class Model(PickledByPublicName, _Cache):
 
     @property
     def importances(self) -> dict[str | int, float]:
-        """Each column's share in the model, by its name or else its position. They sum to 1.
+        """Each column's share in the model, by its name or else its position.
 
-        A share is of the squared change in the probabilities when that column is shuffled among
-        training rows. It says what the model uses: of two columns that agree, it may use just one.
+        They sum to 1, or are all 0 if the model is a constant. A share is of the squared change
+        in the probabilities when that column is shuffled among training rows. It says what the
+        model uses: of two columns that agree, it may use just one.
 
         Examples
         --------
@@ -294,7 +295,8 @@ class Model(PickledByPublicName, _Cache):
         """This model as an ONNX graph of standard operators. It needs the extra ``[onnx]``.
 
         An array enters as the float64 matrix "X", and a raw table as one (n, 1) input for each
-        column, under its name. The outputs are "label" and "probabilities".
+        column, under its name. The outputs are "label" and "probabilities", with "output_" before
+        a name that a column has.
 
         Raises
         ------
@@ -312,6 +314,8 @@ class Model(PickledByPublicName, _Cache):
 
     def as_estimator(self) -> BaseEstimator:
         """This model as a fitted `KernelLogisticRegression`. It needs the extra ``[sklearn]``.
+
+        Its ``classes_`` are sorted, as scikit-learn takes them to be.
 
         Examples
         --------

@@ -11,7 +11,7 @@ from scipy.optimize import OptimizeResult
 from .._base import checks, parallel
 from .._base.pickling import PickledByPublicName
 from .._base.types import Array, Data
-from .._explain.variances import Laplace, approximate, centers_at
+from .._explain.variances import Centers, Laplace, approximate
 from .._fit.predictor import Fit
 from .._fit.training_rows import read_again
 from .._storage import fields, legacy
@@ -22,7 +22,8 @@ class Posterior(PickledByPublicName):
     """The Laplace approximation around a fit, from `Model.posterior`.
 
     It takes at most 12,000 centers, times the classes if there are more than two. With
-    text, many levels or monotone columns, every training row counts as a center.
+    text, many levels or monotone columns, every training row counts as a center. Where a monotone
+    column's bound holds its curve flat, the curve is taken to be known.
 
     References
     ----------
@@ -46,7 +47,7 @@ class Posterior(PickledByPublicName):
     def __getstate__(self) -> dict[str, Plain]:
         """The model's public fields, and plain arrays."""
         (fit, centers, lower, root, ones), predictor = self._laplace, self._laplace.fit.predictor
-        rows, schema = centers.rows, predictor.schema
+        rows, schema = centers.points.rows, predictor.schema
         model = fields.fields_of(fit, schema.public_centers(predictor.function.centers.rows))
         if schema.gives_kernel:
             kept: object = np.asarray(rows.index)
@@ -56,6 +57,8 @@ class Posterior(PickledByPublicName):
             "format_version": fields.FORMAT_VERSION,
             "model": model | {"result": dict(fit.result)},
             "centers": kept,
+            "features": centers.features,
+            "fixes_ramps": centers.fixes_ramps,
             "factors": {"lower": lower, "root": root, "ones": ones},
         }
 
@@ -70,7 +73,10 @@ class Posterior(PickledByPublicName):
             rows = fit.predictor.schema.center_rows(kept)
         else:
             rows = own.rows.holding(kept)
-        self._laplace = Laplace(fit, centers_at(fit, rows), **state["factors"])
+        # Up to format 3 the centers kept their text, and every ramp had a variance.
+        centers = Centers.of(fit, rows, state.get("fixes_ramps", False))
+        centers = centers._replace(features=state.get("features", centers.features))
+        self._laplace = Laplace(fit, centers, **state["factors"])
 
     def score_variance(
         self, X: Data, *, diagonal: ArrayLike | None = None, n_threads: int | None = None

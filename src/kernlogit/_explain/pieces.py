@@ -6,7 +6,6 @@ and understanding convolutional networks". A letter is replaced, as in in-silico
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,15 +14,14 @@ import numpy as np
 
 from .._base import slices
 from .._base.types import Array
-from .._data.column_types.pooled import UNSPACED
 from .._data.frames import Column
 from .._data.objects import ObjectRows
 from .._data.rows import Rows
 from .._data.table import TableRows
 from .._fit.predictor import Predictor
+from .words import Words
 
 KINDS = "text", "sequence", "vector"
-_WORD = re.compile(rf"[^\W{UNSPACED}]+(?:['\u2019][^\W{UNSPACED}]+)*|[{UNSPACED}]|[^\w\s]")
 # A letter is replaced by each of so many others: those that are commonest in the background.
 _REPLACEMENTS = 3
 # Pieces that overlap count an effect more than once, so all may shrink, down to this share.
@@ -45,30 +43,34 @@ def shared_out(
 ) -> list[tuple[str | int, float]]:
     """For one row and one of its scores. `usual` are the column's cells in the background."""
     (cell,), kind = cells_of(row, column), list(model.schema.kinds.values())[column]
-    cut = _words if kind == "text" else _letters if kind == "sequence" else _entries
-    names, cells, n_ways = cut(cell, usual)
+    linear = model.function.linear
+    names: list[str] | list[int]
+    if kind == "text" and linear and column not in model.function.centers.formula.compared_columns:
+        words = Words(cell)
+        names, falls = words.names, words.falls(linear, column, score)
+    else:
+        cut = _words if kind == "text" else _letters if kind == "sequence" else _entries
+        pieces = cut(cell, usual)
+        names, falls = pieces.names, _falls(model, row, column, pieces, score)
     if not names:
         return []
-    without = np.zeros(len(names) * n_ways)
-    for span in slices.row_blocks(len(without), len(cell)):
-        changed = np.fromiter(cells, object, len(without[span]))
-        without[span] = model.scores(_with_cells(row, column, changed))[:, score]
-    falls = model.scores(row)[0, score] - without.reshape(len(names), -1).mean(axis=1)
     falls *= np.clip(total / falls.sum(), _LEAST_SHARE, 1) if falls.sum() * total > 0 else 1
     falls += (total - falls.sum()) / len(falls)
     return list(zip(names, falls.tolist(), strict=True))
 
 
+def _falls(model: Predictor, row: Rows, column: int, pieces: Pieces, score: int) -> Array:
+    """How far the score falls without each piece, by predicting each changed row."""
+    without = np.zeros(len(pieces.names) * pieces.n_ways)
+    for span in slices.row_blocks(len(without), len(cells_of(row, column)[0]) or 1):
+        changed = np.fromiter(pieces.cells, object, len(without[span]))
+        without[span] = model.scores(_with_cells(row, column, changed))[:, score]
+    return model.scores(row)[0, score] - without.reshape(-1, pieces.n_ways).mean(axis=1)
+
+
 def _words(text: str, usual: Array) -> Pieces:
-    """Each different word, as it is first written."""
-    spellings: dict[str, str] = {}
-    for word in _WORD.findall(text):
-        spellings.setdefault(word.casefold(), word)
-
-    def without(key: str) -> str:
-        return _WORD.sub(lambda word: " " if word[0].casefold() == key else word[0], text)
-
-    return Pieces(list(spellings.values()), map(without, spellings))
+    words = Words(text)
+    return Pieces(words.names, words.whole_texts())
 
 
 def _letters(text: str, usual: Array) -> Pieces:

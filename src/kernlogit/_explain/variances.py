@@ -7,16 +7,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._base import algebra, slices
 from .._base.losses import Curvature
 from .._base.types import EPSILON, TINY, Array
 from .._data.dataset import Dataset
-from .._data.rows import Rows
-from .._fit.predictor import Expansion, Fit
+from .._data.rows import Rows, SparseRows
+from .._data.table import TableRows
+from .._fit.predictor import Expansion, Fit, LinearPart
 from .._fit.training_rows import checked_scores
 from .._gram import blocks
 from .._gram.basis import Basis
+from .._gram.formula import Formula, Term
+from .._gram.metrics import Dot
 from .._gram.points import Points
 from .._optimize.hessian import Hessian, WeightedFeatures
 
@@ -30,6 +34,48 @@ _MOST_NUGGET, _MOST_RIDGE = 1e-3, 1e-12
 _MOST_CONDITION = 1e8
 
 
+class Centers(NamedTuple):
+    """Rows as the prior sees them. Of their text they keep only its features."""
+
+    points: Points  # under the kernel without its sparse part
+    linear: LinearPart | None = None
+    features: sparse.csr_array | None = None  # (rows, every id that the sparse part could have)
+    # A ramp that its bound holds at zero is fixed there, and has no variance.
+    fixes_ramps: bool = True
+
+    @classmethod
+    def of(cls, fit: Fit, rows: Rows, fixes_ramps: bool = True) -> Centers:
+        points, *_, linear = fit.predictor.function
+        linear = linear if _spans_all_rows(fit) else None
+        return cls(points, linear, None, fixes_ramps).like(rows)
+
+    def like(self, rows: Rows) -> Centers:
+        if not self.linear:
+            return self._replace(points=self.points.like(rows))
+        assert isinstance(rows, TableRows)
+        blocks, ids, coef, *_ = self.linear
+        features = blocks(rows).compressed()
+        if self.fixes_ramps and blocks.n_ramps:
+            fixed = ids[-blocks.n_ramps :][coef[-blocks.n_ramps :, 0] == 0]
+            features.data[np.isin(features.indices, fixed)] = 0
+        return self._replace(points=self.points.like(rows.without_text()), features=features)
+
+    @property
+    def diagonal(self) -> Array:
+        return self.points.diagonal + (0 if self.features is None else self._sparse.diagonal)
+
+    def values(self, others: Centers | None = None, out: Array | None = None) -> Array:
+        """K(self, others)."""
+        out = blocks.values(self.points, others and others.points, out)
+        if self.features is not None:
+            out += blocks.values(self._sparse, others and others._sparse)
+        return out
+
+    @property
+    def _sparse(self) -> Points:
+        return Points(Formula((Term("the sparse part", Dot()),)), SparseRows(self.features))
+
+
 class Laplace(NamedTuple):
     """One of two forms, with m centers and s columns of scores.
 
@@ -39,7 +85,7 @@ class Laplace(NamedTuple):
     """
 
     fit: Fit
-    centers: Points
+    centers: Centers
     lower: Array
     root: Array | None = None
     ones: Array | None = None
@@ -48,7 +94,7 @@ class Laplace(NamedTuple):
         """(rows, s), given K(x, x) of each row."""
         n_scores = self.fit.predictor.solved.coef.shape[1]
         out = np.empty((len(rows), n_scores))
-        for span in _spans(len(rows), len(self.centers) * n_scores):
+        for span in _spans(len(rows), len(self.centers.points) * n_scores):
             if self.root is None:
                 out[span, 0] = self._of_two_classes(rows[span], diagonal[span])
             else:
@@ -56,7 +102,7 @@ class Laplace(NamedTuple):
         return out
 
     def _of_two_classes(self, rows: Rows, diagonal: Array) -> Array:
-        cross = algebra.solve_rows(blocks.values(self.centers.like(rows), self.centers), self.lower)
+        cross = algebra.solve_rows(self.centers.like(rows).values(self.centers), self.lower)
         unexplained = np.maximum(diagonal - _squared_norms(cross), 0)
         if self.ones is not None:
             unexplained += np.square(1 - cross @ self.ones) / (self.ones @ self.ones)
@@ -76,10 +122,11 @@ class Laplace(NamedTuple):
 
 def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     """`data` and `function` are from `read_again`."""
-    centers, C, (n_centers, n_scores) = function.centers, float(fit.C), function.coef.shape
+    C, (n_centers, n_scores) = float(fit.C), function.coef.shape
     used, exact = np.flatnonzero(data.weights), _spans_all_rows(fit)
+    rows = function.centers.rows
     if exact and function.linear:
-        centers, n_centers = centers_at(fit, data.rows[used]), len(used)
+        rows, n_centers = data.rows[used], len(used)
     if n_centers * n_scores > MAX_UNKNOWNS:
         most = MAX_UNKNOWNS // n_scores
         has_sparse_part = function.linear and not function.linear.blocks.lone_trees
@@ -90,18 +137,20 @@ def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
             f"fit with {fewer} or fewer"
         )
     curvature = data.loss().at(checked_scores(fit, data, function)).curvature
-    if exact and n_scores == 1 and len(used) == n_centers:
-        centers, weights = centers.like(data.rows[used]), curvature.weights[used, 0]
+    is_dual = exact and n_scores == 1 and len(used) == n_centers
+    centers = Centers.of(fit, data.rows[used] if is_dual else rows)
+    if is_dual:
+        weights = curvature.weights[used, 0]
         if C * (weights @ centers.diagonal) < _MOST_CONDITION:
-            lower = algebra.cholesky_plus_diagonal(blocks.values(centers), 1 / (C * weights + TINY))
+            lower = algebra.cholesky_plus_diagonal(centers.values(), 1 / (C * weights + TINY))
             if lower is not None:
                 ones = algebra.solve(lower, np.ones(n_centers)) if fit.fit_intercept else None
                 return Laplace(fit, centers, lower, ones=ones)
     if exact:
-        root = _root_with_nugget(blocks.values(centers))
+        root = _root_with_nugget(centers.values())
     else:
-        basis = Basis(centers, chosen=True)
-        centers, root = basis.points, basis.lower
+        basis = Basis(centers.points, chosen=True)
+        centers, root = Centers(basis.points), basis.lower
 
     def parts() -> Iterator[WeightedFeatures]:
         for span in _spans(len(data), len(root) * n_scores):
@@ -120,11 +169,6 @@ def _spans_all_rows(fit: Fit) -> bool:
     return fit.exact or bool(linear and not linear.blocks.lone_trees)
 
 
-def centers_at(fit: Fit, rows: Rows) -> Points:
-    whole = fit.predictor.kernel._at(rows)
-    return whole if _spans_all_rows(fit) else Points(whole.formula.without_linear, whole.rows)
-
-
 def _spans(n_rows: int, width: int) -> Iterator[slice]:
     return slices.spans(n_rows, max(_FEWEST_ROWS, _BLOCK_ENTRIES // (width + 1)))
 
@@ -133,12 +177,12 @@ def _squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _features(rows: Rows, centers: Points, root: Array, fit: Fit) -> Array:
+def _features(rows: Rows, centers: Centers, root: Array, fit: Fit) -> Array:
     """Any column of ones, root^-1 k(x), and any trees beside landmarks. Their prior is C I."""
     first = int(fit.fit_intercept)
     features = np.ones((len(rows), first + len(root)))
     if len(root):
-        blocks.values(centers.like(rows), centers, features[:, first:])
+        centers.like(rows).values(centers, features[:, first:])
         algebra.solve_rows(features[:, first:], root)
     linear = fit.predictor.function.linear
     if linear and (trees := linear.blocks.lone_trees) and not fit.exact:

@@ -52,9 +52,9 @@ def importances(fit: Fit) -> Array:
     if "importances" in fit.result:
         return np.array(fit.result.importances)
     centers, _, _, linear = fit.predictor.function
-    if fit.predictor.schema.n_columns == 1 and not fit.predictor.schema.gives_kernel:
-        return np.ones(1)
     if not centers.rows.is_dense:
+        if fit.predictor.schema.n_columns == 1 and not fit.predictor.schema.gives_kernel:
+            return np.ones(1)
         raise AttributeError("importances needs dense rows of numbers, sequences, or a table")
     chosen, by_block = _chosen(centers.rows, fit.predictor), None
     if linear:  # the centers keep no text, so its scores are those of its sample of rows
@@ -94,4 +94,4 @@ def _shares(
     for column in np.flatnonzero(np.abs(moves).max(axis=(1, 2)) > _ROUNDING):
         changed = model.proba(model.made_finite(scores[1 + column].copy()))
         changes[column] = np.square(changed - unchanged).sum()
-    return changes / changes.sum() if changes.any() else np.full(len(changes), 1 / len(changes))
+    return changes / (changes.sum() or 1)

@@ -210,7 +210,9 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
 def workspace_for(
     data: TrainingData, kernel: Kernel, landmarks: Rows | None, options: Options
 ) -> Workspace:
-    if landmarks is None and kernel._formula().has_bounds:
+    formula = kernel._formula()
+    formula.require_directions_kept()
+    if landmarks is None and formula.has_bounds:
         # Monotone columns bound the sparse part's coefficients, which are unknowns only in a
         # landmark fit. With every row as a landmark, that has the exact optimum.
         require_room(len(data), options.local_memory)

@@ -149,6 +149,35 @@ class Formula:
         return bool(self.linear and self.linear.n_ramps)
 
     @property
+    def compared_columns(self) -> set[int]:
+        """A table's columns whose values it looks at, and not only whether they are missing."""
+        found: set[int] = set()
+        if table := self.table:
+            for first in (term.maps[0] for term in self.terms):
+                if isinstance(first, Columns):
+                    found.update(first.positions(table.n_columns, table.names))
+                elif isinstance(first, SparseBlocks):
+                    found.update(column for block in first.blocks for column in block.columns)
+                elif isinstance(first, Embedding):
+                    for feature in first.features:
+                        if feature.transform != "missing":
+                            found.update([feature.column, *feature.imputation[:1]])
+        return found
+
+    def require_directions_kept(self) -> None:
+        """A direction holds only if its ramps are a summand, and nothing else sees its column."""
+        parts = [m for term in self.terms for m in term.maps if isinstance(m, SparseBlocks)]
+        ramps = [block for part in parts for block in part.blocks if block.kind == "ramps"]
+        columns = {block.columns[0] for block in ramps}
+        if columns and (lost := columns & self.without_linear.compared_columns):
+            assert self.table is not None
+            raise ValueError(
+                f"the learned kernel is monotone in {list(self.table.kinds)[min(lost)]!r}, and "
+                "that cannot hold in a product of kernels, or beside another kernel on that "
+                "column. Add a kernel on other columns, or learn without monotone="
+            )
+
+    @property
     def without_linear(self) -> Formula:
         return self._split_linear[1]
 

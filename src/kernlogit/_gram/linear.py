@@ -141,7 +141,7 @@ class SparseBlocks(Map):
         return self if factor == 1 else replace(self, blocks=blocks)
 
     @cached_property
-    def _vocabularies(self) -> dict[int, Vocabulary]:
+    def vocabularies(self) -> dict[int, Vocabulary]:
         numbered = enumerate(self.blocks)
         return {
             n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in _OF_TEXT
@@ -167,7 +167,7 @@ class SparseBlocks(Map):
         if n_level_blocks := sum(each.kind == "levels" for each in self.blocks):
             ids[0], levels = _level_features(self.blocks[:n_level_blocks], rows.dense())
             pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), Piece(levels)))
-        for number, vocabulary in self._vocabularies.items():
+        for number, vocabulary in self.vocabularies.items():
             first, start = sum(map(len, ids)), 0
             features = slice(first, first + len(vocabulary.terms))
             ids.append((number << ID_BITS) + np.arange(len(vocabulary.terms), dtype=np.int64))

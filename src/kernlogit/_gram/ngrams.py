@@ -22,7 +22,7 @@ from .._data.column_types.pooled import UNSPACED
 
 # A word, a mark of punctuation, or one character of a script that has no spaces.
 _TOKEN = re.compile(rf"[^\W{UNSPACED}]+|\S")
-_LETTER_LENGTHS = 3, 4, 5
+LETTER_LENGTHS = 3, 4, 5
 # A term must be in so many texts. Of those that are, the commonest are kept.
 _FEWEST_TEXTS, _MOST_TERMS = 2, 200_000
 # Texts are counted this many characters at a time.
@@ -59,22 +59,28 @@ class Vocabulary(NamedTuple):
         terms, idf = np.split(np.frombuffer(base64.b64decode(text), "<u4"), 2)
         return cls(terms, idf.view("<f4"))
 
+    def counts(self, texts: Array, by_letters: bool) -> sparse.csr_array:
+        """(texts, terms): how often each term occurs."""
+        matrix, own = _counts(texts, by_letters)
+        places = np.searchsorted(self.terms, own).clip(max=len(self.terms) - 1).astype(np.int32)
+        matrix.data *= (self.terms[places] == own)[matrix.indices]
+        matrix.eliminate_zeros()
+        parts = matrix.data, places[matrix.indices], matrix.indptr.astype(np.int32)
+        return sparse.csr_array(parts, (len(texts), len(self.terms)))
+
+    def weights(self, counts: Array, places: Array) -> Array:
+        """Of the terms at these places, before a text's are scaled. A count c gives 1 + log c."""
+        return (np.minimum(counts, 1) + np.log(np.maximum(counts, 1))) * self.idf[places]
+
     def features(self, texts: Array, by_letters: bool) -> Iterator[sparse.csr_array]:
-        """(some texts, terms) in turn, with rows of unit length. A count c enters as 1 + log c."""
+        """(some texts, terms) in turn, with rows of unit length."""
         for part in _chunks(texts):
-            matrix, own = _counts(part, by_letters)
-            places = np.searchsorted(self.terms, own).clip(max=len(self.terms) - 1).astype(np.int32)
-            idf = np.where(self.terms[places] == own, self.idf[places], 0)
-            matrix.data = (1 + np.log(matrix.data)) * idf[matrix.indices]
-            matrix.eliminate_zeros()
+            matrix = self.counts(part, by_letters)
+            matrix.data = self.weights(matrix.data, matrix.indices)
             lengths = np.sqrt(matrix.power(2).sum(axis=1))
             entries = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
-            parts = (
-                entries.astype(np.float32),
-                places[matrix.indices],
-                matrix.indptr.astype(np.int32),
-            )
-            yield sparse.csr_array(parts, (len(part), len(self.terms)))
+            matrix.data = entries.astype(np.float32)
+            yield matrix
 
 
 def _chunks(texts: Array) -> list[Array]:
@@ -111,9 +117,9 @@ def _letter_ngrams(words: list[str]) -> tuple[Array, Array]:
     letters = np.frombuffer(joined, "<u4").astype(np.uint64)
     word_of = np.repeat(np.arange(len(words), dtype=np.int32), [len(word) + 2 for word in words])
     running, owners, hashes = letters, [], []
-    for length in range(2, max(_LETTER_LENGTHS) + 1):
+    for length in range(2, max(LETTER_LENGTHS) + 1):
         running = running[:-1] * _MULTIPLIER + letters[length - 1 :]
-        if length in _LETTER_LENGTHS:
+        if length in LETTER_LENGTHS:
             within = word_of[: len(running)] == word_of[length - 1 :]
             owners.append(word_of[: len(running)][within])
             hashes.append(_top_bits(running[within]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -161,13 +161,20 @@ class _LearnedKernel(Kernel):
         return f"<learned kernel on columns: {kinds}{left_out}{wider}>"
 
 
-def without_trees(kernel: Kernel) -> Kernel:
-    """Boosted trees recall the labels that they were grown on, so those rows cannot judge them."""
+def with_blocks(
+    kernel: Kernel, change: Callable[[tuple[SparseBlock, ...]], Iterable[SparseBlock]]
+) -> Kernel:
+    """With a change to the sparse blocks of each learned kernel within it."""
     match kernel:
         case _LearnedKernel():
-            return replace(kernel, blocks=tuple(x for x in kernel.blocks if x.kind != "trees"))
+            return replace(kernel, blocks=tuple(change(kernel.blocks)))
         case Sum() | Product() if kernel._formula().table:
-            return type(kernel)(tuple(map(without_trees, kernel.parts)))
+            return type(kernel)(tuple(with_blocks(part, change) for part in kernel.parts))
         case Scaled() if kernel._formula().table:
-            return Scaled(without_trees(kernel.kernel), kernel.factor)
+            return Scaled(with_blocks(kernel.kernel, change), kernel.factor)
     return kernel
+
+
+def without_trees(kernel: Kernel) -> Kernel:
+    """Boosted trees recall the labels that they were grown on, so those rows cannot judge them."""
+    return with_blocks(kernel, lambda blocks: (each for each in blocks if each.kind != "trees"))

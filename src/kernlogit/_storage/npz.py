@@ -7,7 +7,7 @@ import enum
 import json
 import os
 import shutil
-import tempfile
+import uuid
 import zipfile
 import zlib
 from pathlib import Path
@@ -44,16 +44,18 @@ _DAMAGE = (
 def write(path: str | os.PathLike[str], fields: dict[str, Plain]) -> None:
     arrays = _encode(fields)
     target = Path(path).resolve()
-    # A folder, not a temporary file, so that the new file gets the usual permissions.
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".kernlogit-") as folder:
-        draft = Path(folder, "model.npz")
-        with draft.open("wb") as file:
+    # Temporary files and folders admit only their owner. This one gets the usual permissions.
+    draft = target.with_name(f".kernlogit-{uuid.uuid4().hex}")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:

@@ -14,7 +14,8 @@ from .._api.explanation import Explanation
 from .._api.model import Model
 from .._base import checks
 from .._base.types import Array, Data
-from .._data import schema, spelling
+from .._data import schema
+from .._explain.display import cell_text
 from .._explain.effects import Effect, effect
 from ._figures import axes_or_new, class_colours, legend, model_in
 
@@ -69,7 +70,7 @@ def importances(model: object, *, ax: Axes | None = None) -> Axes:
     ax.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, fontsize="small")
     ax.set_yticks(range(len(shares)), labels, parse_math=False, usetex=False)
     ax.set(xlabel="share of the squared change in probability", ylim=(len(shares) - 0.4, -0.6))
-    ax.set_xlim(0, 1.25 * shares.max())
+    ax.set_xlim(0, 1.25 * (shares.max() or 1))
     return ax
 
 
@@ -110,7 +111,10 @@ def explanation(
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order[: checks.whole(top, "top")]
     shown = order if len(order) == len(shown) + 1 else shown
-    labels = [f"{_short(why.columns[c])} = {_cell_text(why._cell(row, c))}" for c in shown.tolist()]
+    labels = [
+        f"{_short(why.columns[place])} = {_short(cell_text(why._cell(row, place)))}"
+        for place in shown.tolist()
+    ]
     steps = values[shown]
     if len(rest := order[len(shown) :]):
         labels, steps = [*labels, f"{len(rest)} others"], np.append(steps, values[rest].sum())
@@ -135,16 +139,6 @@ def explanation(
     margin = 0.2 * (high - low) or 1
     ax.set(xlim=(low - margin, high + margin), ylim=(len(steps) + 0.9, -0.6))
     return ax
-
-
-def _cell_text(cell: object) -> str:
-    if spelling.is_array(cell):
-        return "a vector"
-    if spelling.is_blank(cell):
-        return "missing"
-    if isinstance(cell, np.datetime64):
-        return str(np.datetime_as_string(cell, "auto"))
-    return f"{cell:.6g}" if isinstance(cell, float) else _short(cell)
 
 
 def effects(
@@ -189,6 +183,8 @@ def effects(
         shares = _shares(model)
         drawable = (c for c in _ranked(model) if shares[c] and kinds[c] in _DRAWN_KINDS)
         chosen = list(drawable)[:_MOST_PANELS]
+        if not chosen:
+            raise ValueError("the model uses no number, date or category, so none has an effect")
     else:
         chosen = schema.places(columns, model.feature_names, len(kinds), "columns")
     predictor = model._fit.predictor
@@ -245,6 +241,8 @@ def _draw_effect(ax: Axes, found: Effect, shown: slice, colours: Array) -> None:
         marks = np.full(len(found.deciles), 0.02)
         ax.plot(found.deciles, marks, "|", color="0.4", transform=ax.get_xaxis_transform())
         if len(found.cells) and not isinstance(found.cells[0], float):
+            # A margin could reach past the years 1 to 9999, which Matplotlib cannot label.
+            ax.set_xmargin(0)
             ax.xaxis.set_major_locator(ticks := AutoDateLocator(minticks=2, maxticks=6))
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks))
     ax.grid(axis="y", color="0.9")

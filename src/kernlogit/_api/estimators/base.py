@@ -71,6 +71,8 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
         """From the estimator's fields that `Options` has too, unless they are `given`."""
         shared = self.__dataclass_fields__.keys() & Options.__dataclass_fields__.keys()
         own = {name: getattr(self, name) for name in shared}
+        if not own.get("multilabel"):
+            own["classes"] = labelling.AS_SPELLED
         return Options(**own | given, warning=ConvergenceWarning)
 
     def _converted(self, X: Data) -> Data:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..._base import checks
 from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from ..._fit import pipeline
+from ..._fit.class_order import with_sorted_classes
 from ..._optimize.solve import Solver
 from ..fit import ClassWeight, KernelChoice
 from ..model import Model, model_of
@@ -84,6 +85,8 @@ class KernelLogisticRegression(KernelClassifier):
 
     @classmethod
     def _from_model(cls, model: Model) -> Self:
+        if (ordered := with_sorted_classes(model._fit)) is not model._fit:
+            model = model_of(ordered)
         estimator = cls(
             model.kernel, model.C, fit_intercept=model.fit_intercept, multilabel=model.multilabel
         )

@@ -55,6 +55,10 @@ class Chunks(RemoteData):
         _require_one_shuffle(
             {name: pieces.get(name, ()) for name in given if _has_rows(given[name])}
         )
+        # Only an optimised graph reads just the chosen columns, but it may split a shuffle in two.
+        if not any(_steps_named("shuffle", own) for own in pieces.values()):
+            frames = {name: values for name, values in lazy.items() if hasattr(values, "loc")}
+            pieces |= {name: _pieces(kept) for name, kept in dask.persist(frames)[0].items()}
         (pieces,) = dask.persist(pieces, optimize_graph=False)
         length = dask.delayed(lambda piece: piece.shape[0])
         (lengths,) = dask.compute({name: list(map(length, own)) for name, own in pieces.items()})
@@ -153,12 +157,15 @@ def _pieces(values: object) -> list[Delayed]:
     return list(np.ravel(values.to_delayed(optimize_graph=False)))
 
 
+def _steps_named(word: str, pieces: Sequence[Delayed]) -> set[str]:
+    """The steps of the graph that have this word in their names."""
+    names = (key if isinstance(key, str) else key[0] for piece in pieces[:1] for key in piece.dask)
+    return {name for name in names if word in name}
+
+
 def _require_one_shuffle(pieces: Mapping[str, Sequence[Delayed]]) -> None:
     """With no Client, Dask shuffles through the disk, which keeps no order within a partition."""
-    shuffles = {
-        name: {key[0] for piece in own[:1] for key in piece.dask if "diskshuffle" in key[0]}
-        for name, own in pieces.items()
-    }
+    shuffles = {name: _steps_named("diskshuffle", own) for name, own in pieces.items()}
     for name, own in shuffles.items():
         if own != shuffles["X"]:
             raise ValueError(
