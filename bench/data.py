@@ -86,19 +86,21 @@ def mixed_table(n_rows, seed=0):
     return pd.DataFrame(columns), scores > rng.logistic(size=n_rows)
 
 
+def whole_table(name, tiny):
+    if tiny or not (folder := os.environ.get("KERNLOGIT_DATA")):
+        return mixed_table(100 if tiny else 3000)
+    X = pd.read_csv(
+        Path(folder, "tables", f"{name}.csv.gz"),
+        keep_default_na=False,
+        na_values=[""],
+        low_memory=False,
+    )
+    return X.drop(columns="target"), X.target.to_numpy()
+
+
 def table(name, tiny):
     """Training rows and labels, then test rows and labels: three in ten, from each class."""
-    if tiny or not (folder := os.environ.get("KERNLOGIT_DATA")):
-        X, y = mixed_table(100 if tiny else 3000)
-    else:
-        X = pd.read_csv(
-            Path(folder, "tables", f"{name}.csv.gz"),
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
-        y = X.pop("target").to_numpy()
-    return split_table(X, y)
+    return split_table(*whole_table(name, tiny))
 
 
 def split_table(X, y):

@@ -9,6 +9,7 @@ from statistics import geometric_mean, median
 from . import rows as named
 from .pages import BENCHMARKS, PICTURES, README, markdown, write_between_marks
 from .peers import OURS
+from .report_steadiness import decisions, later_rows, seeds
 
 TREES = named.CATBOOST, named.LIGHTGBM
 UNITS = {"read": "GB/s read", "fill": "GB/s into a new array", "dgemm": "GFLOP/s in dgemm"}
@@ -327,6 +328,9 @@ TABLES = [
     machine,
     learn_predictions,
     *map(tables, [*named.TABLES, "number_tables"]),
+    later_rows,
+    seeds,
+    decisions,
     reasons,
     columns,
     fits,

@@ -80,6 +80,8 @@ COLUMNS = {
     "qsar_biodeg_folds": "qsar_biodeg in three folds: 703 rows, 41 columns",
     "khan_genes_folds": "khan_genes in three folds: 55 rows, 2,308 columns",
     "sequence_column": "ctcf's 2,000 sequences, beside five columns of noise",
+    "letters_100": "200 generated DNA sequences of 100 letters",
+    "letters_1000": "The same with 1,000 letters",
     "bbbp_column": "bbbp's fingerprints as one column",
     "bace_column": "bace's fingerprints as one column",
     "text_30000": "30,000 generated rows with 20 words each, and 5,000 levels",
@@ -107,16 +109,21 @@ TABLES = {
         *("bank_full", "coupon", "credit_card_default", "give_me_credit", "heloc", "hr_analytics"),
         *("jm1", "online_shoppers", "polish_bankruptcy", "students_dropout"),
     ],
+    "class_tables": [
+        *("bundesliga", "chess_endgame", "leaves", "nls_union", "police_force", "rodents"),
+        *("storms", "vowel"),
+    ],
     "large_tables": ["airline_satisfaction", "flights_delay", "hotel_bookings", "weather_aus"],
     "wide_tables": ["alzheimers", "hiva", "khan_genes", "qsar_biodeg"],
-    "level_tables": ["amazon_access", "bird_strikes", "fine_foods", "insteval"],
+    "level_tables": ["amazon_access", "bird_strikes", "fine_foods", "insteval", "nace_sections"],
 }
 TABLE_HEADLINES = {
     "small_tables": "26 of up to 3,800 rows",
     "mid_tables": "10 of 3,000 to 60,000 rows",
+    "class_tables": "8 with many classes, dates or groups",
     "large_tables": "4 hard ones of 60,000 rows",
     "wide_tables": "4 of 41 to 2,308 columns",
-    "level_tables": "4 with prose or many levels",
+    "level_tables": "5 with prose or many levels",
 }
 HEADLINES = {
     "magic": "`fit`: 8,000 rows",

@@ -37,6 +37,18 @@ def test_sequence_column(race, notes, tiny):
     assert model.converged
 
 
+@pytest.mark.parametrize("length", [100, 1000])
+def test_sequence_length(race, notes, sized, length):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    dna = [
+        "".join(rng.choice(list("ACGT"), sized(length))) + "TGACGTCAGGTC" * k for k in y.tolist()
+    ]
+    model = race(f"letters_{length}", OURS, lambda: kl.learn({"dna": dna[:200]}, y[:200]))
+    auc = roc_auc_score(y[200:], model.decision_function({"dna": dna[200:]}))
+    notes["measured"] = f"AUC {auc:.3f}"
+    assert model.converged
+
+
 @pytest.mark.parametrize("name", ["bbbp", "bace"])
 def test_fingerprint_column(race, notes, tiny, name):
     def generate(rng, y):

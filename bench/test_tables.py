@@ -15,8 +15,11 @@ from .data import SHAPES, Task, generated, split_table, table
 from .peers import OURS
 from .rows import CATBOOST, LIGHTGBM, TABLES
 
-# CatBoost takes over ten minutes on these.
-TOO_SLOW = "soybean", "khan_genes", "bird_strikes"
+# CatBoost takes many minutes on these.
+TOO_SLOW = (
+    *("soybean", "khan_genes", "bird_strikes", "leaves", "nace_sections", "police_force"),
+    *("storms", "chess_endgame", "rodents"),
+)
 
 
 def for_catboost(X):

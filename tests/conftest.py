@@ -42,5 +42,6 @@ def run_python():
 def every_column():
     """`learn` keeps the columns that do not help, so that tests can see how those are read."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kernlogit._learn.choosing.without_idle_columns", lambda _, best, *__: best)
+        patch.setattr("kernlogit._learn.selection._idle_columns", lambda *_: set())
+        patch.setattr("kernlogit._learn.selection._common_cells", lambda *_: None)
         yield

@@ -52,6 +52,8 @@ def test_examples_run(page):
 @pytest.mark.parametrize("name", [n for n in EVERYTHING if ">>>" in (EVERYTHING[n].__doc__ or "")])
 def test_docstring_examples_run(name):
     text, report = EVERYTHING[name].__doc__, []
+    if "to_shap" in text:
+        pytest.importorskip("shap")
     test = doctest.DocTestParser().get_doctest(text, {"np": np, "kl": kl}, name, None, None)
     assert not doctest.DocTestRunner(verbose=False).run(test, out=report.append).failed, report[0]
 

@@ -1,6 +1,7 @@
 """What the held-out rows decide in `learn`, and what they report."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
-from kernlogit._learn import ascent, validation
+from kernlogit._learn import stages
 from kernlogit._learn.learned import Learned
 
 from .tables import customers
@@ -27,15 +28,9 @@ def checkerboard(n_rows, seed=0):
     return X, np.sin(14 * X[:, 0] + 9 * X[:, 2] ** 2) * np.sin(14 * X[:, 1] - 9 * X[:, 2]) > 0
 
 
-def test_a_noisy_table_gets_few_steps_and_centers_and_a_hard_one_more(monkeypatch):
-    steps, real = [], ascent.Ascent._step
-    monkeypatch.setattr(ascent.Ascent, "_step", lambda *given: steps.append(real(*given)))
-    easy = kl.learn(*noisy(6000))
-    assert len(steps) <= 20
+def test_a_noisy_table_gets_few_centers_and_a_hard_one_more():
+    easy, hard = kl.learn(*noisy(6000)), kl.learn(*checkerboard(3000))
     assert len(easy.coef) <= 400
-    steps.clear()
-    hard = kl.learn(*checkerboard(3000))
-    assert len(steps) > 20
     assert len(hard.coef) > 400
     assert easy.converged
     assert hard.converged
@@ -63,13 +58,13 @@ def test_copies_and_groups_cannot_flatter_the_score():
 
 def test_the_held_out_labels_do_not_reach_the_kernel(monkeypatch):
     X, y = noisy(1000)
-    y2, first, real = np.append(y[:800], ~y[800:]), [], validation.Validation.trial
+    y2, first, real = np.append(y[:800], ~y[800:]), [], stages.Stages.first_trial
 
     def trial(*arguments):
         first.append(real(*arguments))
         return first[-1]
 
-    monkeypatch.setattr(validation.Validation, "trial", trial)
+    monkeypatch.setattr(stages.Stages, "first_trial", trial)
     found = []
     for labels in y, y2:
         first.clear()
@@ -207,3 +202,45 @@ def test_a_column_that_was_left_out_is_named_as_such():
     with pytest.raises(ValueError, match=r"column 4.*did not help"):
         (model.kernel + kl.RBF().on([4]))(X)
     assert len(kl.plot.effects(model, X, columns=[0, 4])) == 2
+
+
+def test_a_smooth_pattern_in_three_columns_is_found():
+    X = np.random.default_rng(0).random((5000, 3))
+    y = np.sin(8 * X).prod(axis=1) > 0
+    assert log_loss(y[3000:], kl.learn(X[:3000], y[:3000]).predict_proba(X[3000:])) < 0.3
+
+
+@pytest.mark.parametrize("n_columns", [190, 210, 600])
+def test_an_interaction_is_found_in_a_table_of_any_width(n_columns):
+    X = np.random.default_rng(0).normal(size=(3000, n_columns))
+    y = X[:, 3] * X[:, -2] > 0
+    assert np.mean(kl.learn(X[:1500], y[:1500]).predict(X[1500:]) == y[1500:]) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_word_that_gives_the_label_away_is_used_in_a_small_table(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(260, 2)), columns=["a", "b"])
+    y = (X.a + rng.normal(size=260) > 0).to_numpy()
+    filler = ["the", "van", "came", "at", "noon", "with", "two", "crates", "of", "milk"]
+    X["note"] = [" ".join([*rng.choice(filler, 7), "paid" if each else "owing"]) for each in y]
+    assert np.mean(kl.learn(X[:60], y[:60], random_state=seed).predict(X[60:]) == y[60:]) > 0.95
+
+
+def test_what_one_text_column_teaches_of_a_word_serves_in_the_others():
+    rng, y = np.random.default_rng(0), np.arange(900) % 2
+    words = np.array([f"word{n}" for n in range(200)])
+    own = 2 * rng.integers(100, size=900) + y
+    texts = np.full((5, 900), "", object)
+    for row, column in enumerate(rng.integers(5, size=900)):
+        texts[:, row] = [" ".join(rng.choice(list("abcdefgh"), 4)) for _ in range(5)]
+        texts[column, row] += " " + words[own[row]]
+    X = pd.DataFrame(texts.T, columns=list("vwxyz"))
+    model = kl.learn(X[:600], y[:600], kinds=dict.fromkeys(X, "text"))
+    assert np.mean(model.predict(X[600:]) == y[600:]) > 0.85
+
+
+def test_the_progress_bar_ends_at_its_total(capsys):
+    kl.learn(*noisy(300), progress=True)
+    done, total = re.findall(r"(\d+)/(\d+)", capsys.readouterr().err)[-1]
+    assert done == total

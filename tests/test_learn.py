@@ -167,7 +167,7 @@ def test_cv_chooses_C(model, cv):
     ],
 )
 def test_bad_settings_are_refused_before_the_work(monkeypatch, setting, message):
-    monkeypatch.setattr(learning, "Chooser", None)
+    monkeypatch.setattr(learning, "Stages", None)
     with pytest.raises((TypeError, ValueError), match=message):
         kl.learn(X, Y, **setting)
 
@@ -242,7 +242,7 @@ def test_one_file_predicts_from_raw_rows(model, tmp_path):
     for saved in model, kl.fit(unseen, NEW_Y[:200], kernel=model.kernel + kl.RBF().on("noise")):
         saved.save(tmp_path / "model.npz")
         with np.load(tmp_path / "model.npz", allow_pickle=False) as archive:
-            assert dict(archive)["format_version"] == 3
+            assert dict(archive)["format_version"] == 4
         for copy in kl.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(saved)):
             assert copy.kernel == saved.kernel
             assert copy.importances == saved.importances

@@ -2,125 +2,136 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy.optimize import minimize
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.gaussian_process.kernels import Matern
 
-from kernlogit._base import algebra
-from kernlogit._base.types import DOUBLE, SINGLE
 from kernlogit._data.inference import read_table
-from kernlogit._gram import blocks
 from kernlogit._kernels.table import _LearnedKernel
-from kernlogit._learn import criterion
 from kernlogit._learn.encoding import Encoding
-from kernlogit._learn.parameters import INITIAL_VALUES, KernelPart, Parameterisation, Parameters
+from kernlogit._learn.parameters import Parameterisation
+from kernlogit._native import f32
 
 from .tables import customers
 
 X, Y, _ = customers(70)
 COLUMN_SETS = [list(X), ["colour"], ["income"], ["noise", "member", "income"]]
+SIZE = f32.packed_rows(len(X))
+SAME_GROUP = np.equal.outer(np.arange(SIZE) // 3, np.arange(SIZE) // 3)
+INTERCEPT_VARIANCE = 10
 
 
-def random_part(initial, columns):
-    rng, rows = np.random.default_rng(0), read_table(X[columns], None)
-    encoding = Encoding.of(rows.table, rows.dense(), np.ones(len(rows)), {})
-    parameterisation = Parameterisation(initial, encoding)
-    parameters = Parameters(*(0.3 * rng.normal(size=p.shape) for p in parameterisation.start()))
-    return parameterisation, parameters, encoding.locate(rows.dense())
+class Point:
+    """A kernel at random parameters, beside one further summand."""
 
+    def __init__(self, columns):
+        rows = read_table(X[columns], None)
+        self.cells = rows.dense()
+        self.encoding = Encoding.of(rows.table, self.cells, np.ones(len(rows)))
+        self.map = Parameterisation(self.encoding, 1)
+        self.vector = 0.3 * np.random.default_rng(0).normal(size=self.map.size)
 
-@pytest.mark.parametrize("columns", COLUMN_SETS)
-@pytest.mark.parametrize("initial", INITIAL_VALUES)
-def test_values_are_those_of_one_hot_columns(initial, columns):
-    parameterisation, parameters, located = random_part(initial, columns)
-    live, encoding = KernelPart(parameterisation, parameters), parameterisation.encoding
-    part, table, values = live.stored(), encoding.table, encoding.table.read(X).dense()
-    pairs = zip(encoding.numbers, part.heights, strict=True)
-    Z = np.reshape([np.interp(c.of(values), c.knots, h) for c, h in pairs], (-1, len(X))).T
-    Z = Z @ np.array(part.mixing) if part.mixing else Z
-    power = 1 if part.family == "laplacian" else 2
-    for codes, scale in zip(located.codes.T, part.code_scales, strict=True):
-        Z = np.hstack([Z, (codes[:, None] == np.unique(codes)) * (scale / 2) ** (1 / power)])
-    r = np.linalg.norm(Z[:, None] - Z, power, axis=2)
-    wanted = live.amplitude * (np.exp(-r) if power == 1 else Matern((5 / 3) ** 0.5, nu=2.5)(Z))
-    features = (*encoding.numbers, *encoding.codes)
-    described = tuple(kind.described() for kind in table.columns)
-    kernel = _LearnedKernel(table.names, described, features, (part,) * 2, (1.0, 2.0))
-    assert_allclose(kernel(X) / 3 * live.amplitude, wanted, rtol=1e-10)
-    for dtype in SINGLE, DOUBLE:
-        assert_allclose(blocks.values(live.points(located, dtype)), wanted, rtol=1e-4)
+    def by_numpy(self, vector):
+        """From one-hot columns, without the summand."""
+        values, encoding, K = self.map.values(vector), self.encoding, 0
+        for part, amplitude in zip(self.map.stored(values), values.amplitudes, strict=False):
+            pairs = zip(encoding.numbers, part.heights, strict=True)
+            Z = [np.interp(c.of(self.cells), c.knots, heights) for c, heights in pairs]
+            Z = np.reshape(Z, (-1, len(X))).T
+            Z = Z @ np.array(part.mixing) if part.mixing else Z
+            power = 1 if part.family == "laplacian" else 2
+            codes = encoding.places(self.cells).T[len(encoding.numbers) :]
+            for code, scale in zip(codes, part.code_scales, strict=True):
+                Z = np.hstack([Z, (code[:, None] == np.unique(code)) * (scale / 2) ** (1 / power)])
+            r = np.linalg.norm(Z[:, None] - Z, power, axis=2)
+            K = K + amplitude * (np.exp(-r) if power == 1 else Matern((5 / 3) ** 0.5, nu=2.5)(Z))
+        return K
 
+    def native(self, shares, n_batches=1):
+        places, n_numbers = self.encoding.places(self.cells), len(self.encoding.numbers)
+        native = f32.KernelGradients(places, n_numbers, n_batches, SIZE, *shares)
+        native.set_parameters(*self.map.values(self.vector).native())
+        return native
 
-@pytest.mark.parametrize("dtype", [DOUBLE, SINGLE])
-@pytest.mark.parametrize("columns", COLUMN_SETS)
-@pytest.mark.parametrize("initial", INITIAL_VALUES)
-def test_the_gradient_in_every_parameter(initial, columns, dtype):
-    parameterisation, parameters, located = random_part(initial, columns)
-    slopes = np.random.default_rng(1).normal(size=(len(X), len(X)))
-    slopes += slopes.T
-    part = KernelPart(parameterisation, parameters)
-    points = part.points(located, dtype)
-    found = part.gradient(located, points, blocks.values(points), slopes.astype(dtype))
-    for values, gradient in zip(parameters, found, strict=True):
-        wanted = np.zeros_like(values)
-        for index in np.ndindex(values.shape):
-            for step, sign in [(1e-6, 1), (-2e-6, -1), (1e-6, 0)]:
-                values[index] += step
-                K = blocks.values(KernelPart(parameterisation, parameters).points(located, DOUBLE))
-                wanted[index] += sign * np.vdot(slopes, K) / 2e-6
-        assert gradient.shape == wanted.shape
-        assert_allclose(gradient, wanted, atol=1e-5 if dtype == DOUBLE else 5e-3)
+    def gradients(self, shares, targets, weights, n_batches=1, n_threads=1):
+        values = self.map.values(self.vector)
+        given = np.arange(len(X)), targets, weights, 0 * weights, 0 * weights
+        padded = [np.tile(np.pad(each, (0, SIZE - len(X))), (n_batches, 1)) for each in given]
+        others = np.tile(np.float32(values.amplitudes[-1] * SAME_GROUP), (n_batches, 1, 1, 1))
+        found = np.zeros((n_batches, self.map.native_size))
+        assert self.native(shares, n_batches).evaluate(*padded, others, found, n_threads, 1e-9)
+        return [self.map.gradient(values, each) for each in found]
+
+    def criterion(self, vector, targets, weights, share):
+        shared = self.map.values(vector).amplitudes[-1] * SAME_GROUP[: len(X), : len(X)]
+        return blend(self.by_numpy(vector) + shared + INTERCEPT_VARIANCE, targets, weights, share)
 
 
 def blend(K, targets, weights, share):
     """The criterion from its definition, with a refit's first Newton step for each row."""
-    root = np.linalg.cholesky(K)
+    values, vectors = np.linalg.eigh(K)
+    root, u = vectors * np.sqrt(values.clip(0)), np.zeros(len(K))
 
     def loss(scores):
         return weights @ (np.logaddexp(0, scores) - targets * scores)
 
-    def hessian(u):
-        return np.eye(len(K)) + root.T * (weights * expit(root @ u) * expit(-root @ u)) @ root
-
-    def slope(u):
-        return u + root.T @ (weights * (expit(root @ u) - targets))
-
-    u = minimize(lambda u: loss(root @ u) + u @ u / 2, np.zeros(len(K)), jac=slope).x
-    for _ in range(3):
-        u -= np.linalg.solve(hessian(u), slope(u))
-    scores, H = root @ u, hessian(u)
+    for _ in range(12):
+        scores = root @ u
+        residuals, curvatures = weights * (expit(scores) - targets), weights * expit(scores)
+        curvatures *= expit(-scores)
+        H = np.eye(len(K)) + root.T * curvatures @ root
+        u = u - np.linalg.solve(H, u + root.T @ residuals)
     evidence = -loss(scores) - u @ u / 2 - np.linalg.slogdet(H)[1] / 2
-    held_out = [
-        f
-        + x @ np.linalg.solve(H - w * expit(f) * expit(-f) * np.outer(x, x), x) * w * (expit(f) - t)
-        for x, f, t, w in zip(root, scores, targets, weights, strict=True)
-    ]
-    return (1 - share) * evidence - share * loss(np.array(held_out))
+    without_each = H - curvatures[:, None, None] * root[:, :, None] * root[:, None]
+    variances = np.sum(root * np.linalg.solve(without_each, root[..., None])[..., 0], axis=1)
+    return (1 - share) * evidence - share * loss(scores + variances * residuals)
+
+
+@pytest.mark.parametrize("columns", COLUMN_SETS)
+def test_values_are_those_of_one_hot_columns(columns):
+    point = Point(columns)
+    table, values = point.encoding.table, point.map.values(point.vector)
+    described = tuple(kind.described() for kind in table.columns)
+    parts, amplitudes = point.map.stored(values), tuple(values.amplitudes[:2].tolist())
+    kernel = _LearnedKernel(table.names, described, point.encoding.features, parts, amplitudes)
+    wanted = point.by_numpy(point.vector)
+    assert_allclose(kernel(X), wanted, rtol=1e-10)
+    found = point.native((0, 0)).similarity(np.arange(SIZE) % len(X), 5, 2)
+    assert_allclose(found[: len(X)], wanted[5], rtol=1e-4)
 
 
 @pytest.mark.parametrize("share", [0.0, 1.0])
 @pytest.mark.parametrize("soft", [False, True])
-def test_the_gradient_of_the_criterion(share, soft):
-    rng = np.random.default_rng(0)
-    A = rng.normal(size=(20, 2))
-    K = 1 + 4 * np.exp(-np.abs(A[:, None] - A).sum(axis=2))
-    targets = expit(3 * A[:, 0]) if soft else 1.0 * (A[:, 0] > rng.normal(size=20))
-    batch = criterion.Batch(K, targets, rng.uniform(0.2, 2, 20) if soft else np.ones(20))
-    found = criterion.slopes(batch, criterion.find_mode(batch, np.zeros(20), 1e-14))
-    slopes = (1 - share) * found.evidence + share * found.held_out
-    for direction in rng.normal(size=(4, 20, 20)):
-        step = 1e-5 * (direction + direction.T)
-        up, down = (blend(K + s, *batch[1:], share) for s in (step, -step))
-        assert np.vdot(slopes, step) == pytest.approx((up - down) / 2, rel=1e-5)
+@pytest.mark.parametrize("columns", COLUMN_SETS)
+def test_the_gradient_in_every_kind_of_parameter(columns, soft, share):
+    point, rng = Point(columns), np.random.default_rng(1)
+    targets = np.where(Y == "leaves", 1 - 0.2 * soft, 0.1 * soft)
+    weights = rng.uniform(0.2, 2, len(X)) if soft else np.ones(len(X))
+    (gradient,) = point.gradients((share, share), targets, weights)
+    for kind in range(5):
+        step = np.zeros(point.map.size)
+        view = point.map.split(step)[kind]
+        view[:] = 1e-3 * rng.normal(size=view.shape)
+        up, down = (
+            point.criterion(point.vector + s, targets, weights, share) for s in (step, -step)
+        )
+        scale = np.linalg.norm(gradient * step)
+        assert gradient @ step == pytest.approx((up - down) / 2, abs=0.01 * scale + 1e-6)
 
 
-@pytest.mark.parametrize("dtype", [DOUBLE, SINGLE])
-@pytest.mark.parametrize("size", [1, 63, 64, 65, 300])
-def test_the_inverse_from_a_factor(size, dtype):
-    A = np.random.default_rng(0).normal(size=(size, 2 * size))
-    A = A @ A.T / size
-    factor = A.astype(dtype)
-    assert algebra.cholesky(factor)
-    tolerance = 1e3 * np.finfo(dtype).eps
-    assert_allclose(algebra.inverse(factor), np.linalg.inv(A), atol=tolerance)
+def test_amplitudes_and_widths_have_their_own_share_of_leave_one_out():
+    point, data = Point(list(X)), (1.0 * (Y == "leaves"), np.ones(len(X)))
+    mixed, detail, overall = (
+        point.map.split(*point.gradients(shares, *data))
+        for shares in [(0.2, 0.8), (0.2, 0.2), (0.8, 0.8)]
+    )
+    for name in "amplitudes", "widths", "warps", "mixing":
+        wanted = overall if name in ("amplitudes", "widths") else detail
+        assert_allclose(getattr(mixed, name), getattr(wanted, name), atol=1e-3)
+
+
+def test_batches_side_by_side_do_not_disturb_each_other():
+    point, data = Point(list(X)), (1.0 * (Y == "leaves"), np.ones(len(X)))
+    (alone,) = point.gradients((0.2, 0.8), *data)
+    for each in point.gradients((0.2, 0.8), *data, n_batches=3, n_threads=2):
+        assert_array_equal(each, alone)

@@ -189,7 +189,7 @@ def through_onnx(model, X):
 
 def test_onnx_takes_levels_and_vectors_and_names_what_it_cannot(learned):
     columns = ["shop", "bits", "embedding", "plan"]
-    (X, y, _), (new, _, _) = labelled(columns, 900, 0), labelled(columns, 99, 1, shops=slice(None))
+    (X, y, _), (new, _, _) = labelled(columns, 1500, 0), labelled(columns, 99, 1, shops=slice(None))
     X["plan"] = pd.Categorical(X.plan, ["c", "a", "b"], ordered=True)
     model = kl.learn(X, y + (X.plan == "a"))
     assert model.sparse_part

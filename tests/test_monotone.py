@@ -16,6 +16,8 @@ from sklearn.metrics import log_loss
 
 import kernlogit as kl
 
+from .frames import pl
+
 GRADES = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
 SIGNS = {"income": -1, "debt": 1, "opened": 1, "grade": -1}
 
@@ -220,3 +222,23 @@ def test_a_wrapped_model_keeps_its_directions_when_its_classes_are_sorted():
     assert_allclose(estimator.predict_proba(NEW), model.predict_proba(NEW)[:, ::-1], atol=1e-6)
     refitted = clone(estimator).fit(X, Y)
     assert_allclose(refitted.predict_proba(NEW), estimator.predict_proba(NEW), atol=0.02)
+
+
+def test_a_step_among_the_last_few_rows_is_followed():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=8000)
+    edge = np.quantile(x, 0.985)
+    model = kl.learn(
+        {"x": x}, np.where(x > edge, 3, -3) > rng.logistic(size=8000), monotone={"x": 1}
+    )
+    below, above = model.predict_proba({"x": [edge - 0.3, edge + 0.3]})[:, 1]
+    assert below < 0.15
+    assert above > 0.8
+
+
+def test_a_polars_enum_may_have_a_direction():
+    rng, names = np.random.default_rng(0), ["low", "mid", "high"]
+    codes = rng.integers(3, size=600)
+    X = pl.DataFrame({"grade": pl.Series(np.array(names)[codes], dtype=pl.Enum(names))})
+    model = kl.learn(X, 2 * codes - 2 > rng.logistic(size=600), monotone={"grade": 1})
+    assert (np.diff(model.predict_proba({"grade": names})[:, 1]) > 0.2).all()

@@ -118,7 +118,6 @@ def test_triangles_agree_with_lapack(size, dtype):
         assert algebra.cholesky(ours)
         assert not algebra.cholesky((matrix - 9 * np.eye(size)).astype(dtype))
         assert_allclose(np.tril(ours), lower, **close)
-        assert_allclose(algebra.inverse(ours), np.linalg.inv(matrix), **close)
         solved = algebra.solve_rows(B.T.astype(dtype, "C"), ours)
         assert_allclose(solved.T, linalg.solve_triangular(lower, B, lower=True), **close)
         for transposed, plain in enumerate([lower, lower.T]):

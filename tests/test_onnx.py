@@ -253,7 +253,7 @@ def test_a_number_is_imputed_from_an_infinite_one(huge):
     "levels", [["Basic", "pro plus", None], ["yes", "no"], ["007", "12", None]]
 )
 def test_the_graph_reads_other_spellings_as_python_does(levels):
-    codes = np.arange(300) % len(levels)
+    codes = np.arange(300) % 7 % len(levels)  # uneven, so that a new level is no tie
     X = {"plan": np.array(levels, object)[codes]}
     model = kl.learn(X, codes, categorical="plan")
     cells = ["N/A", "n/A", "-", " ? ", "#N/A", "Null", "\t", " BASIC ", "Pro plus", "7", "7.0"]

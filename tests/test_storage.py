@@ -214,14 +214,18 @@ def test_a_file_of_each_version_and_kind_still_opens(name):
         assert model.classes.tolist() == kept["classes"]
 
 
-TABLES = json.loads((SAVED / "v3_tables.json").read_bytes())
+TABLES = {
+    f"{version}_{name}": kept
+    for version in ("v3", "v4")
+    for name, kept in json.loads((SAVED / f"{version}_tables.json").read_bytes()).items()
+}
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_a_version_3_table_of_each_kind_of_column_keeps_its_meaning(name, tmp_path):
-    kept, loaded = TABLES[name], kl.load(SAVED / f"v3_{name}.npz")
+def test_a_saved_table_of_each_kind_of_column_keeps_its_meaning(name, tmp_path):
+    kept, loaded = TABLES[name], kl.load(SAVED / f"{name}.npz")
     loaded.save(tmp_path / "again.npz")
-    pickled = pickle.loads((SAVED / f"v3_{name}.pickle").read_bytes())
+    pickled = pickle.loads((SAVED / f"{name}.pickle").read_bytes())
     for model in loaded, pickled, kl.load(tmp_path / "again.npz"):
         assert_allclose(model.predict_proba(kept["rows"]), kept["proba"], rtol=1e-6)
         assert_allclose(model.kernel.diag(kept["rows"]), kept["diagonal"], rtol=1e-6)

@@ -142,10 +142,12 @@ def test_a_table_that_tells_nothing_is_refused():
 def test_many_levels_each_get_a_coefficient():
     rng = np.random.default_rng(0)
     shops = rng.permutation(np.arange(600) // 3)
-    model = kl.learn({"shop": [f"s{shop}" for shop in shops]}, shops % 2, n_landmarks=None)
+    X = {"shop": [f"s{shop}" for shop in shops], "noise": rng.normal(size=600)}
+    model = kl.learn(X, shops % 2, n_landmarks=None)
     assert len(model.sparse_part["ids"]) == 200
     assert (
-        model.predict({"shop": [f"s{shop}" for shop in range(200)]}) == np.arange(200) % 2
+        model.predict({"shop": [f"s{shop}" for shop in range(200)], "noise": np.zeros(200)})
+        == np.arange(200) % 2
     ).all()
 
 

@@ -2,24 +2,24 @@
 
 import base64
 import io
+import json
 import math
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
 from kernlogit._fit import shuffling
 from kernlogit._gram.trees import Trees, binned
-from kernlogit._learn import boosting
+from kernlogit._learn import ascent, boosting
 from kernlogit._native import trees as native
 
 RIDGE = 2.0
@@ -106,15 +106,11 @@ def regimes(n_rows, n_classes=2):
     return X, scores.argmax(axis=1)
 
 
-def tree_blocks(model):
-    return [block for block in model.kernel.blocks if block.kind == "trees"]
-
-
 @pytest.fixture(scope="module", params=[2, 3], ids="{} classes".format)
 def boosted(request):
     X, y = regimes(9000, request.param)
     model = kl.learn(X[:6000], y[:6000], n_landmarks=60)
-    assert tree_blocks(model)
+    assert model.trees
     new = X[6000:].reset_index(drop=True)
     new.loc[::50, "kind"] = "unseen"
     return model, X[:6000], y[:6000], new, y[6000:]
@@ -136,20 +132,27 @@ def test_trees_gain_on_new_rows_and_the_reported_loss_is_honest(boosted, monkeyp
 def test_a_smooth_table_gets_no_trees():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(12_000, 4))
-    assert not tree_blocks(kl.learn(X, X[:, 0] + X[:, 1] > rng.logistic(size=len(X))))
+    assert kl.learn(X, X[:, 0] + X[:, 1] > rng.logistic(size=len(X))).trees is None
 
 
-def test_the_fit_is_the_optimum_of_its_kernel_with_the_trees_in_it(boosted):
+def test_the_certificate_is_for_the_fit_before_the_trees(boosted):
     model, X, y, new, _ = boosted
-    X, y, K = X[:300], y[:300], model.kernel(X[:300])
-    assert kl.check_kernel(model.kernel, X).positive
-    given_K = kl.fit(K, y, kernel="precomputed", C=50, tol=1e-10)
-    expected = given_K.predict_proba(model.kernel(new, X))
-    for landmarks in None, X:
-        refit = kl.fit(X, y, kernel=model.kernel, C=50, tol=1e-10, landmarks=landmarks)
-        assert_allclose(
-            refit.predict_proba(new), expected, atol=1e-4 if landmarks is None else 0.02
-        )
+    refit = kl.fit(X, y, kernel=model.kernel, C=model.C, landmarks=model.centers, tol=1e-9)
+    assert 0 <= model.objective - refit.objective <= model.gap
+    without = replace(model, trees=None).predict_proba(new)
+    assert np.abs(without - refit.predict_proba(new)).mean() < 0.005
+
+
+@pytest.mark.parametrize(("n_classes", "n_landmarks"), [(2, None), (18, 60)])
+def test_they_join_an_exact_fit_and_many_classes(n_classes, n_landmarks, monkeypatch):
+    monkeypatch.setattr(ascent, "count_steps", lambda _: 0)  # a poor kernel leaves them work
+    X, y = regimes(4500, n_classes)
+    model = kl.learn(X[:4000], y[:4000], n_landmarks=n_landmarks)
+    losses = [
+        log_loss(y[4000:], each.predict_proba(X[4000:]), labels=model.classes)
+        for each in (model, replace(model, trees=None))
+    ]
+    assert losses[0] < losses[1]
 
 
 def test_they_are_saved_pickled_and_exported(boosted, tmp_path):
@@ -166,14 +169,13 @@ def test_they_are_saved_pickled_and_exported(boosted, tmp_path):
 
 
 @pytest.mark.parametrize("damaged", [0, 1])
-def test_trees_that_point_outside_their_arrays_are_refused(boosted, damaged):
-    (block,), file = tree_blocks(boosted[0]), io.BytesIO()
-    stored = io.BytesIO(base64.b64decode(block.packed))
+def test_trees_that_point_outside_their_arrays_are_refused(boosted, damaged, tmp_path):
+    stored, file = io.BytesIO(base64.b64decode(boosted[0].trees)), io.BytesIO()
     for place in range(4):
         np.save(file, np.load(stored) + np.int32(10**6) * (place == damaged))
-    block = block._replace(packed=base64.b64encode(file.getvalue()).decode())
+    replace(boosted[0], trees=base64.b64encode(file.getvalue()).decode()).save(tmp_path / "model")
     with pytest.raises(ValueError, match="trees do not match"):
-        replace(boosted[0].kernel, blocks=(block,))
+        kl.load(tmp_path / "model")
 
 
 def test_their_shapley_values_are_those_of_all_subsets(boosted):
@@ -209,51 +211,43 @@ def test_importances_see_the_scores_of_rows_with_a_column_shuffled(boosted):
         assert_allclose(scores.reshape(expected.shape), expected, atol=1e-6)
 
 
-def test_tune_does_without_trees_that_know_its_held_out_labels(boosted):
+def test_a_refit_owes_nothing_to_trees_that_know_its_held_out_labels(boosted):
     model, X, y, new, truth = boosted
     tuning = kl.tune(X, y, kernels=2 * model.kernel, n_landmarks=40)
-    assert tuning.model.sparse_part is None
     on_new_rows = log_loss(truth, tuning.model.predict_proba(new))
     assert tuning.trials.log_loss.min() == pytest.approx(on_new_rows, rel=0.08)
-
-
-def test_dask_reaches_the_same_optimum(boosted):
-    model, X, y, new, _ = boosted
-    settings = {"kernel": model.kernel, "C": model.C, "landmarks": X[:30], "tol": 1e-10}
-    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
-    spread = kl.dask.fit(frame.drop(columns="y"), frame.y, **settings)
-    assert_allclose(
-        spread.predict_proba(new), kl.fit(X, y, **settings).predict_proba(new), atol=1e-4
+    refit = kl.fit(X[:4000], y[:4000], kernel=model.kernel, C=model.C, n_landmarks=60)
+    assert refit.trees is None
+    assert log_loss(y[4000:], refit.predict_proba(X[4000:])) == pytest.approx(
+        log_loss(truth, refit.predict_proba(new)), rel=0.08
     )
 
 
-@pytest.mark.parametrize("boosted", [2], indirect=True)
-def test_the_posterior_inverts_the_hessian_of_landmarks_and_trees(boosted):
+def test_the_posterior_is_that_of_the_fit_before_the_trees(boosted):
     model, X, y, new, _ = boosted
-    fit, smooth = (
-        kl.fit(X, y, kernel=model.kernel, landmarks=X[:20]),
-        replace(model.kernel, blocks=()),
-    )
-    root = np.linalg.cholesky(smooth(X[:20]))
-
-    def features(rows):
-        by_trees = (model.kernel(rows, X[:1]) - smooth(rows, X[:1])) / np.sqrt(
-            model.kernel(X[:1]) - smooth(X[:1])
-        )
-        inside = np.linalg.solve(root, smooth(X[:20], rows)).T
-        return np.column_stack([np.ones(len(rows)), inside, by_trees])
-
-    F, G, p = features(X), features(new[:50]), expit(fit.decision_function(X))
-    hessian = F.T * (p * (1 - p)) @ F + np.diag([0] + [1 / fit.C] * 21)
-    expected = np.einsum("ij,ji->i", G, np.linalg.solve(hessian, G.T))
-    posterior = fit.posterior(X, y)
+    posterior, without = (each.posterior(X, y) for each in (model, replace(model, trees=None)))
     for each in posterior, pickle.loads(pickle.dumps(posterior)):
-        assert_allclose(each.score_variance(new[:50]), expected, rtol=1e-5)
+        assert_allclose(each.score_variance(new[:50]), without.score_variance(new[:50]))
 
 
 def test_a_monotone_column_stays_monotone_beside_trees():
     X, y = regimes(6000)
     model = kl.learn(X, y, monotone={"twin": 1}, n_landmarks=60)
-    assert tree_blocks(model)
+    assert model.trees
     scores = [model.decision_function(X[:200].assign(twin=x)) for x in np.linspace(-2, 7, 15)]
     assert (np.diff(scores, axis=0) >= 0).all()
+
+
+def test_the_trees_of_a_version_3_model_stay_out_of_a_refit():
+    saved = Path(__file__).parent / "saved"
+    old = kl.load(saved / "v3_class_trees.npz")
+    rows = json.loads((saved / "v3_tables.json").read_bytes())["class_trees"]["rows"]
+    assert any(block.kind == "trees" for block in old.kernel.blocks)
+    assert kl.fit(rows, np.arange(len(rows)) % 2, kernel=old.kernel).sparse_part is None
+    why = old.explain(rows[:2], rows[2:6])
+    moves = old.decision_function(rows[:2]) - old.decision_function(rows[2:6]).mean(axis=0)
+    assert_allclose(why.values.sum(axis=1), moves, atol=1e-6)
+    onnxruntime, X = pytest.importorskip("onnxruntime"), pd.DataFrame(rows)
+    feeds = {name: X[[name]].to_numpy(object if name == "level" else float) for name in X}
+    session = onnxruntime.InferenceSession(old.to_onnx().SerializeToString())
+    assert_allclose(session.run(None, feeds)[1], old.predict_proba(rows), atol=1e-8)

@@ -13,6 +13,7 @@ from ._fit.distributed.data import Chunks
 from ._fit.kernel_argument import is_precomputed
 from ._fit.options import Options
 from ._kernels.base import Kernel, table_of
+from ._kernels.table import without_trees
 from ._optimize.monitor import Callback
 from ._optimize.solve import Solver
 
@@ -85,14 +86,9 @@ def fit(
         raise ValueError("a Dask fit needs n_landmarks or landmarks")
     if is_precomputed(kernel):
         raise ValueError("a Dask fit needs a kernel object, name or function, not a precomputed K")
-    if (
-        isinstance(kernel, Kernel)
-        and (linear := kernel._formula().linear)
-        and not linear.lone_trees
-        and (table := table_of(kernel))
-    ):
-        refused = next(block for block in linear.blocks if block.kind != "trees")
-        name = list(table.kinds)[refused.columns[0]]
+    linear = without_trees(kernel)._formula().linear if isinstance(kernel, Kernel) else None
+    if linear and (table := table_of(kernel)):
+        name = list(table.kinds)[linear.blocks[0].columns[0]]
         raise ValueError(
             f"a Dask fit cannot take column {name!r}, which is monotone or holds text or many "
             f'levels; use kl.fit, or learn the kernel with kinds={{{name!r}: "ignore"}}'

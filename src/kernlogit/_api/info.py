@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import _native
 from .._base import parallel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def build_info() -> dict[str, object]:

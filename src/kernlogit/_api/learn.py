@@ -12,6 +12,7 @@ from .._data.splits import Validation
 from .._fit.options import Options
 from .._kernels.base import Kernel
 from .._learn import learning
+from .._learn.arguments import Arguments
 from .fit import ClassWeight
 from .model import Model, model_of
 
@@ -27,7 +28,9 @@ def learn(
     class_weight: ClassWeight = None,
     classes: ArrayLike | None = None,
     cv: Validation = None,
-    groups: ArrayLike | None = None,
+    groups: ArrayLike | str | Literal[False] | None = None,
+    time: ArrayLike | str | Literal[False] | None = None,
+    validation: tuple[Data, ...] | None = None,
     n_landmarks: int | Literal["auto"] | None = "auto",
     max_memory: float = DEFAULT_MEMORY,
     n_threads: int | None = None,
@@ -52,20 +55,29 @@ def learn(
         probability of ``classes[1]``, and -1 if it must never raise it. It takes numbers, dates
         and ordered categoricals.
     cv : int, splitter or list of (train, test) row numbers, optional
-        The last split's test rows steer the learning and give `Model.held_out_log_loss`, and all
-        the splits choose C. By default, a random fifth of the rows does both.
-    groups : array, optional
-        A label for each row, where rows are related and new ones will come from other groups.
-        The kernel is not rewarded for recognising a group, and whole groups are held out.
+        The last split's test rows are held out, and all the splits choose C. An int holds out one
+        part in so many; by default, a fifth. Held-out rows give `Model.held_out_log_loss`.
+    groups : array, str or False, optional
+        A label for each row, or a column's name, where new rows will come from other groups.
+        Whole groups are held out. By default they are found from runs and near copies among the
+        rows; False turns that off.
+    time : array, str or False, optional
+        A date or number for each row, or a column's name. The latest rows are held out. By
+        default they are if the rows are in the order of a date column; False turns that off.
+    validation : (X, y) or (X, y, sample_weight), optional
+        Rows to use as the held-out ones. They are never fitted.
     n_landmarks : int, "auto" or None
-        None is an exact fit. ``"auto"`` takes as few centers as the held-out rows allow.
-    y, sample_weight, class_weight, classes, max_memory, n_threads, random_state, progress
+        None is an exact fit. ``"auto"`` takes as few centers as the kernel needs.
+    y, sample_weight
+        As in `fit`, or the name of a column of X, which is then no feature.
+    class_weight, classes, max_memory, n_threads, random_state, progress
         As in `fit`.
 
     Returns
     -------
     Model
-        Its ``kernel`` holds the table's encoding, and serves wherever a kernel does.
+        Its ``kernel`` holds the table's encoding, and serves wherever a kernel does. Its ``gap``
+        is within 1e-3 of its ``objective``.
 
     References
     ----------
@@ -88,5 +100,6 @@ def learn(
         n_threads=n_threads,
         random_state=random_state,
     )
-    settings = learning.Settings(kinds, categorical, monotone, cv, n_landmarks, progress)
-    return model_of(learning.learn(X, y, sample_weight, groups, settings, options))
+    data = X, y, sample_weight, groups, time, validation
+    given = Arguments(*data, kinds, categorical, monotone, cv, n_landmarks, progress)
+    return model_of(learning.learn(given, options))

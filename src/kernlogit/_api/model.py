@@ -92,8 +92,11 @@ class Model(PickledByPublicName, _Cache):
         From `learn`: the weighted mean log-loss on rows that neither the kernel nor the fit had
         seen. None for other models, or if there were too few rows to hold any out.
     sparse_part : dict or None
-        For a table with text, many levels or trees: the ``ids`` and ``coef`` of their features. It
-        adds to the scores, in place of the kernel's own term for them. The centers keep no text.
+        For a table with text or many levels: the ``ids`` and ``coef`` of their features. It adds
+        to the scores, in place of the kernel's own term for them. The centers keep no text.
+    trees : str or None
+        From `learn`: any trees that were boosted after the fit, packed as in a saved file. They
+        add to the scores, and are no part of `kernel`, `objective` or `gap`.
 
     Examples
     --------
@@ -117,6 +120,7 @@ class Model(PickledByPublicName, _Cache):
     multilabel: bool = False
     result: OptimizeResult
     sparse_part: dict[str, object] | None = None
+    trees: str | None = None
     held_out_log_loss: float | None = None
 
     def decision_function(self, X: Data, *, n_threads: int | None = None) -> Array:

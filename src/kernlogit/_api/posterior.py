@@ -65,7 +65,8 @@ class Posterior(PickledByPublicName):
     def __setstate__(self, state: dict[str, Plain]) -> None:
         state = state if "format_version" in state else legacy.posterior_state(state)
         fields.require_known(state["format_version"], "the pickled posterior")
-        fit = fields.fit_from(state["model"] | {"result": OptimizeResult(state["model"]["result"])})
+        model = legacy.model_fields(state["model"])
+        fit = fields.fit_from(model | {"result": OptimizeResult(model["result"])})
         own, kept = fit.predictor.function.centers, state["centers"]
         if fit.predictor.schema.gives_kernel:
             rows = own.rows[kept]

@@ -45,7 +45,7 @@ def solve_rows(rows: Array, lower: Array) -> Array:
         for span in _steps(len(lower)):
             part, corner = rows[some, span], lower[span, span]
             subtract_product(part, rows[some, : span.start], lower[span, : span.start])
-            native.solve_rows(part, corner, False, _threads_for(part.size * len(corner)))
+            native.solve_rows(part, corner, _threads_for(part.size * len(corner)))
     return rows
 
 
@@ -91,20 +91,6 @@ def multiply(lower: Array, B: Array, *, transposed: bool = False) -> Array:
     if B.shape[1] == 1:
         return linalg.blas.dtrmv(lower.T, B[:, 0], trans=not transposed)[:, np.newaxis]
     return linalg.blas.dtrmm(1.0, lower.T, B.T, side=1, trans_a=transposed).T
-
-
-def add_symmetric(out: Array, a: Array, b: Array) -> None:
-    """out += a @ b.T, for contiguous matrices of which `out` and the product are symmetric."""
-    dense.add_symmetric(out, a, b, False, _threads_for(out.size * a.shape[1] / 2))
-
-
-def inverse(lower: Array) -> Array:
-    """(lower @ lower.T)^-1."""
-    root, out = np.eye(len(lower), dtype=lower.dtype), np.zeros_like(lower)
-    threads = _threads_for(lower.size * len(lower) / 6)
-    _native.BY_DTYPE[lower.dtype].solve_rows(root, lower, True, threads)
-    dense.add_symmetric(out, root, root, True, threads)
-    return out
 
 
 def add_multiple(target: Array, factor: float, source: Array) -> None:

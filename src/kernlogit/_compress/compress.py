@@ -58,9 +58,10 @@ def compress(
         small, held_out = full, divergence is not None
         if found is not None:
             small = whole.fitted(found, found.centers.rows, whole.data, options)
-            small = with_importances(small, whole.data)
-        if divergence is None:
-            divergence = 0.0 if found is None else whole.divergence(small.predictor.solved)
+            if divergence is None:
+                divergence = whole.divergence(small.predictor.solved)
+            small = with_importances(small.with_trees(full.predictor.function.trees), whole.data)
+        divergence = divergence or 0.0
     if divergence > allowed and (size is None or allowed != DEFAULT_MAX_LOSS):
         warn(
             f"with {len(small.predictor.function.coef):,} centers the divergence is "

@@ -55,8 +55,8 @@ class Distillation:
         return max(0.0, float(self.divergences(small).sum() / (self.losses.sum() + TINY)))
 
     def constant(self) -> Expansion:
-        centers, *_, linear = self.full.predictor.solved
-        centers = centers.like(self.data.rows[:0])
+        full = self.full.predictor.solved
+        centers, linear = full.centers.like(self.data.rows[:0]), full.linear
         logs = np.log(self.data.totals[self.data.present])
         intercept = (np.diff(logs) if len(logs) == 2 else logs) * self.full.fit_intercept
         return Expansion(centers, np.zeros((0, len(intercept))), intercept, linear)

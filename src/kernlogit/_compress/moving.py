@@ -115,7 +115,7 @@ class Run:
         return self._coordinates.start + self._scales * moves
 
     def at(self, steps: Array) -> Expansion:
-        centers, coef, intercept, _ = self._start
+        centers, coef, intercept, *_ = self._start
         linear = steps[: self._n_linear].reshape(len(self._lower), -1)
         linear = algebra.solve(self._lower, linear, transposed=True)
         rows = centers.rows.holding(self._coordinates.values(self._places(steps)))
@@ -125,7 +125,7 @@ class Run:
         )
 
     def value_and_gradient(self, steps: Array) -> tuple[float, Array]:
-        centers, coef, intercept, _ = self.at(steps)
+        centers, coef, intercept, *_ = self.at(steps)
         by_coef = blocks.values(centers) @ coef / self._C
         value, by_intercept = float(np.vdot(coef, by_coef)) / 2, np.zeros_like(intercept)
         by_value = by_columns(centers, centers, coef @ coef.T / self._C)

@@ -53,12 +53,34 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
     once_each = np.diff(np.sort(distinct * len(labels.classes) + labels.hard())).all()
     counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
     few = len(first) <= _FEW_ROWS and counts.sum() >= _OFTEN * len(first)
-    if few or (len(first) < n_rows and _occupancy(rows[first]) >= _CROWDED):
+    if few or (len(first) < n_rows and are_crowded(rows[first])):
+        if not few and (originals := _originals(distinct, labels)) is not None:
+            return Duplicates(originals, np.zeros(n_rows, bool), np.ones(n_rows))
         return Duplicates(distinct, np.ones(n_rows, bool), counts)
     differs = (labels.values != labels.values[first[distinct]]).reshape(n_rows, -1).any(axis=1)
     disagrees, repeats = np.bincount(distinct, differs) > 0, np.bincount(distinct, counts) > 1
     by_chance = _repeat_by_chance(rows[first], repeats, disagrees)[distinct]
     return Duplicates(distinct, by_chance, np.where(by_chance, counts, 1))
+
+
+def _originals(distinct: Array, labels: Labels) -> Array | None:
+    """Which row of the original each one is, if a whole table was loaded several times.
+
+    Then each row and label occurs a multiple of that number of times. If all occur equally often,
+    they are rather the repeats of a designed experiment.
+    """
+    keys = distinct * len(labels.classes) + labels.hard()
+    counts = np.unique(keys, return_counts=True)[1]
+    n_loads = np.gcd.reduce(counts)
+    if n_loads in (1, counts.max()) or labels.values.ndim == 2:
+        return None
+    places = np.argsort(np.argsort(keys, kind="stable")) // n_loads
+    return _by_first_occurrence(places)
+
+
+def _by_first_occurrence(keys: Array) -> Array:
+    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[numbers]
 
 
 def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
@@ -76,6 +98,11 @@ def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
     excess = np.cumsum(np.bincount(ranks, disagrees[repeats] - _DISAGREEING))
     by_chance[repeats] = (ranks <= excess.argmax()) & (excess.max() > 0)
     return by_chance
+
+
+def are_crowded(distinct: Rows) -> bool:
+    """Whether these rows fill so much of the possible ones that more would repeat by chance."""
+    return _occupancy(distinct) >= _CROWDED
 
 
 def _occupancy(distinct: Rows) -> float:
@@ -104,8 +131,7 @@ def split(found: Duplicates, seed: int) -> tuple[Array, Array]:
     parts = np.empty_like(distinct)
     parts[order] = np.arange(len(rows)) % _MOST_GROUPS
     keys = distinct * _MOST_GROUPS + parts * found.by_chance[rows]
-    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return rows, np.argsort(np.argsort(first))[numbers]
+    return rows, _by_first_occurrence(keys)
 
 
 def grouped(data: Dataset, sample_weights: Array, seed: int) -> Groups:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,10 +33,12 @@ class Column:
     order: Sequence[object] | None = None  # the levels of an ordered categorical
     local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
     factors: tuple[Array, Array] | None = None  # fewer cells, and each row's position among them
+    # Those of a polars Enum, which has an order even if none is meant.
+    declared_levels: Sequence[object] | None = None
 
     def only(self, rows: Array) -> Column:
         local = None if self.local is None else self.local[rows]
-        return Column(self.values[rows], self.categorical, self.order, local)
+        return replace(self, values=self.values[rows], local=local, factors=None)
 
     def given(self) -> Array:
         """An object for each cell. A time with a zone is on its own clock, with its offset."""
@@ -347,6 +349,9 @@ def _from_series(series: Series[IntoSeries]) -> Column:
     categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
     if categorical and (order := _order_of(series)) is not None:
         return Column(np.fromiter(series.to_list(), object), True, order)
+    if isinstance(dtype, nw.Enum):
+        cells = np.fromiter(series.to_list(), object)
+        return Column(cells, True, declared_levels=dtype.categories)
     native = series.to_native()
     in_arrow = getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow"
     if series.implementation.is_pandas() and (categorical or (dtype == nw.String and in_arrow)):
@@ -379,7 +384,7 @@ def _vectors(series: Series[IntoSeries]) -> Array:
 
 
 def _order_of(series: Series[IntoSeries]) -> list[object] | None:
-    """The levels of an ordered categorical. A polars Enum has an order even if none is meant."""
+    """The levels of an ordered categorical."""
     native = series.to_native()
     kind = getattr(native, "dtype", None) or getattr(native, "type", None)
     if not getattr(getattr(kind, "pyarrow_dtype", kind), "ordered", False):

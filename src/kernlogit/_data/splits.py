@@ -52,9 +52,12 @@ def with_every_class(data: Dataset, seen: Array, test: Array) -> Split:
 
 
 def requested(
-    cv: Validation, groups: object, X: object, data: Dataset, seed: int
+    cv: Validation, groups: object, X: object, data: Dataset, seed: int | None
 ) -> list[Split] | int | None:
-    """What the `cv` and `groups` arguments ask for: splits, a number of folds, or nothing."""
+    """What the `cv` and `groups` arguments ask for: splits, a number of folds, or nothing.
+
+    With no `seed`, the caller deals any groups out to the folds itself.
+    """
     if groups is not None:
         require_same_order({"X": X, "groups": groups})
         groups = labelling.as_array(groups, "groups")
@@ -62,7 +65,7 @@ def requested(
             raise ValueError(f"groups must have shape ({len(data)},), got {groups.shape}")
     if cv is None or isinstance(cv, numbers.Real):
         n_folds = None if cv is None else checks.whole(cv, "cv", 2)
-        if not isinstance(groups, np.ndarray):
+        if seed is None or not isinstance(groups, np.ndarray):
             return n_folds
         together = labelling.distinct(groups, "groups")[1]
         return stratified(data, together, n_folds or DEFAULT_FOLDS, seed)

@@ -186,14 +186,19 @@ class TableSchema(Schema):
         return earlier == self
 
     def adopted(self, rows: Rows) -> TableRows:
-        """Rows of a table that differs from this one only in using more of its columns."""
+        """Rows of a table that differs from this one only in using more columns or levels."""
         assert isinstance(rows, TableRows)
-        used = np.array([not isinstance(kind, Ignored) for kind in self.columns])
-        same = all(
-            used[p] or isinstance(kind, Ignored) for p, kind in enumerate(rows.table.columns)
-        )
-        values = rows.dense() if same else np.where(used, rows.dense(), np.nan)
-        own = TableRows(values, self, {p: pool for p, pool in rows.pools.items() if used[p]})
+        values, pools = rows.dense(), dict(rows.pools)
+        pairs = enumerate(zip(self.columns, rows.table.columns, strict=True))
+        changed = [(place, new, old) for place, (new, old) in pairs if new != old]
+        values = values.copy() if changed else values
+        for place, new, old in changed:
+            pools.pop(place, None)
+            if isinstance(new, Category) and isinstance(old, Category):
+                values[:, place] = new.recoded(values[:, place], old)
+            else:
+                values[:, place] = np.nan
+        own = TableRows(values, self, pools)
         own.text_cache = rows.text_cache
         return own
 

@@ -56,8 +56,8 @@ def shapley_values(
     values /= len(background)
     if linear := function.linear:
         by_block = linear.by_block(rows) - linear.by_block(background).mean(axis=1, keepdims=True)
-        for block, own in zip(linear.blocks.blocks, by_block, strict=True):
-            values[:, block.columns] += own[:, np.newaxis] / len(block.columns)
+        for (_, own_columns), own in zip(linear.blocks.addends, by_block, strict=True):
+            values[:, own_columns] += own[:, np.newaxis] / len(own_columns)
     return values
 
 

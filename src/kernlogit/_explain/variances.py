@@ -45,9 +45,9 @@ class Centers(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, rows: Rows, fixes_ramps: bool = True) -> Centers:
-        points, *_, linear = fit.predictor.function
-        linear = linear if _spans_all_rows(fit) else None
-        return cls(points, linear, None, fixes_ramps).like(rows)
+        function = fit.predictor.function
+        linear = function.linear if _spans_all_rows(fit) else None
+        return cls(function.centers, linear, None, fixes_ramps).like(rows)
 
     def like(self, rows: Rows) -> Centers:
         if not self.linear:

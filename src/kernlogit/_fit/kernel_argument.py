@@ -18,6 +18,7 @@ from .._kernels.base import Kernel
 from .._kernels.distance import RBF, Chi2, Laplacian
 from .._kernels.dot import Cosine, Linear, Polynomial, Tanimoto
 from .._kernels.given import Custom
+from .._kernels.table import without_trees
 from .options import Options
 
 # Each name's kernel, and the settings that it takes.
@@ -92,7 +93,7 @@ def _try_on_sample(kernel: Kernel, data: TrainingData) -> None:
 
 def _resolve(kernel: object, options: Options, data: TrainingData) -> Kernel:
     if isinstance(kernel, Kernel):
-        return kernel
+        return without_trees(kernel)
     if callable(kernel) and not isinstance(kernel, type):
         return Custom(kernel)
     if not isinstance(kernel, str) or kernel not in _NAMED:

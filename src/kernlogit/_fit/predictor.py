@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from .._gram.linear import ID_BITS, SparseBlocks
 from .._gram.operators import SINGLE_RANGE
 from .._gram.points import Points
 from .._gram.swaps import Hybrids, TreeHybrids
+from .._gram.trees import TableTrees
 from .._kernels.base import Kernel
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
@@ -47,15 +48,16 @@ class LinearPart(NamedTuple):
         return found._replace(sample=found.by_block(training.spread(_SAMPLED_ROWS)))
 
     def by_block(self, rows: Rows) -> Array:
-        """The scores of each block, of shape (blocks, rows, scores).
+        """The scores of each of the blocks' `addends`, of shape (addends, rows, scores).
 
         The trees' are left at zero: their columns interact, so `Expansion.hybrids` has them.
         """
-        design, count = self.blocks.design(rows), len(self.blocks.blocks)
+        design = self.blocks.design(rows)
         own, numbers = design.aligned(self.ids, self.coef), design.blocks[:, np.newaxis]
         if self.blocks.trees:
             own *= numbers != self.blocks.tree_block
-        return np.array([design.times(own * (numbers == number)) for number in range(count)])
+        addends = self.blocks.addends
+        return np.array([design.of_columns(x).times(own * (numbers == n)) for n, x in addends])
 
     @property
     def tree_coef(self) -> Array:
@@ -73,15 +75,17 @@ class LinearPart(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """f(x) = K(x, centers) @ coef + intercept + linear(x), with a column for each score.
+    """f(x) = K(x, centers) @ coef + intercept + linear(x) + trees(x), with a column for each score.
 
-    If there is a linear part, the centers are under the rest of the kernel.
+    If there is a linear part, the centers are under the rest of the kernel. The trees are boosted
+    after the fit, and are no part of its objective. Up to format 3 they were in the linear part.
     """
 
     centers: Points
     coef: Array  # (centers, scores)
     intercept: Array  # (scores,)
     linear: LinearPart | None = None
+    trees: TableTrees | None = None
 
     def scores(self, rows: Rows) -> Array:
         scores = self.linear_scores(rows) + self.intercept
@@ -96,15 +100,20 @@ class Expansion(NamedTuple):
         return self._replace(centers=self.centers.astype(dtype)).scores(rows)
 
     def linear_scores(self, rows: Rows) -> Array:
-        """The linear part's scores."""
-        return (
-            self.linear.scores(rows) if self.linear else np.zeros((len(rows), len(self.intercept)))
-        )
+        """The scores of the linear part and the trees."""
+        scores = np.zeros((len(rows), len(self.intercept)))
+        if self.linear:
+            scores += self.linear.scores(rows)
+        if self.trees:
+            scores += self.trees.features(rows)
+        return scores
 
     def hybrids(self, rows: Rows) -> Hybrids:
         """They score all but the intercept and the blocks of `LinearPart.by_block`."""
         trees = None
-        if self.linear and self.linear.blocks.trees:
+        if self.trees:
+            trees = TreeHybrids(self.trees, np.eye(len(self.intercept)), rows)
+        elif self.linear and self.linear.blocks.trees:
             trees = TreeHybrids(self.linear.blocks.trees, self.linear.tree_coef, rows)
         return Hybrids(self.centers, self.coef, rows, trees)
 
@@ -112,7 +121,8 @@ class Expansion(NamedTuple):
         """With the same change to the columns of all coefficients."""
         if linear := self.linear:
             linear = linear._replace(coef=change(linear.coef), sample=change(linear.sample))
-        return Expansion(self.centers, checks.contiguous(change(self.coef)), intercept, linear)
+        coef, trees = checks.contiguous(change(self.coef)), self.trees
+        return Expansion(self.centers, coef, intercept, linear, trees and trees.changed(change))
 
     def column(self, place: int) -> Expansion:
         return self.with_columns(lambda coef: coef[..., [place]], self.intercept[[place]])
@@ -155,11 +165,13 @@ class Predictor:
     def predict(self, X: object, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
         """Apply `finish` to the scores, a block of rows at a time."""
         rows = self.schema.read(X, allow_empty=True)
-        centers, coef, intercept, linear = self.function
+        centers, coef, intercept, linear, trees = self.function
         if not len(rows):
             return finish(coef[:0])
         if (scores := centers.few_products(rows, coef, n_threads)) is not None:
-            scores += intercept + linear.scores(rows) if linear else intercept
+            scores += (
+                intercept + self.function.linear_scores(rows) if linear or trees else intercept
+            )
             return finish(self.made_finite(scores))
         with parallel.limit(n_threads):
             # Rows with sparse features are prepared a whole span at a time.
@@ -206,3 +218,7 @@ class Fit(NamedTuple):
     gap: float | Array
     result: OptimizeResult
     held_out_log_loss: float | None = None
+
+    def with_trees(self, trees: TableTrees | None) -> Fit:
+        function = self.predictor.function._replace(trees=trees)
+        return self._replace(predictor=replace(self.predictor, function=function))

@@ -42,8 +42,8 @@ def shuffled_scores(
     if linear := function.linear:
         by_block = linear.by_block(rows) if by_block is None else by_block
         scores += by_block.sum(axis=0)
-        for block, part in zip(linear.blocks.blocks, by_block, strict=True):
-            scores[np.add(block.columns, 1)] += part[partner] - part
+        for (_, own_columns), part in zip(linear.blocks.addends, by_block, strict=True):
+            scores[np.add(own_columns, 1)] += part[partner] - part
     return scores + function.intercept
 
 
@@ -51,7 +51,7 @@ def importances(fit: Fit) -> Array:
     """As they were stored, or else among the centers."""
     if "importances" in fit.result:
         return np.array(fit.result.importances)
-    centers, _, _, linear = fit.predictor.function
+    centers, linear = fit.predictor.function.centers, fit.predictor.function.linear
     if not centers.rows.is_dense:
         if fit.predictor.schema.n_columns == 1 and not fit.predictor.schema.gives_kernel:
             return np.ones(1)

@@ -109,12 +109,12 @@ def _assemble(
     result = OptimizeResult(worst.summary(), fun=float(np.sum(objective)))
     coef = data.schema.public_coef(workspace.centers.rows, function.coef)
     result.x = np.append(coef, function.intercept if fit_intercept else [])
-    function = function if multilabel else _with_absent_classes(function, data.present)
+    function = function if multilabel else with_absent_classes(function, data.present)
     predictor = Predictor(data.schema, kernel, function, data.classes, multilabel)
     return Fit(predictor, C, fit_intercept, exact, objective, gap, result)
 
 
-def _with_absent_classes(function: Expansion, present: Array) -> Expansion:
+def with_absent_classes(function: Expansion, present: Array) -> Expansion:
     """From the solver's columns to one for each class: the inverse of `Predictor.solved`."""
     if len(present) == 2:
         return function

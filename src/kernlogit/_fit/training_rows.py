@@ -17,9 +17,9 @@ _SAME_OBJECTIVE, _MOST_SLACK = 1e-6, 1e-3
 def read_again(
     fit: Fit, X: object, y: object, sample_weight: object, class_weight: object
 ) -> tuple[Dataset, Expansion]:
-    """What a model was fitted on, and its function in a form that can score those rows.
+    """What a model was fitted on, and the function that it was certified for, without any trees.
 
-    The form differs only for a precomputed kernel, whose centers become rows of X.
+    With a precomputed kernel, the centers become rows of X.
     """
     predictor, schema = fit.predictor, fit.predictor.schema
     if predictor.multilabel:
@@ -30,7 +30,7 @@ def read_again(
     data = Dataset.read(schema, rows, X, y, sample_weight, predictor.classes, class_weight)
     used = data.weights > 0 if fit.exact else np.count_nonzero(function.coef, axis=1) > 0
     centers, coef = schema.among_training_rows(function.centers.rows, function.coef, rows, used)
-    return data, function._replace(centers=function.centers.like(centers), coef=coef)
+    return data, function._replace(centers=function.centers.like(centers), coef=coef, trees=None)
 
 
 def checked_scores(fit: Fit, data: Dataset, function: Expansion) -> Array:

@@ -72,11 +72,8 @@ class RemoteData(TrainingData):
     """Rows that stay on a cluster's workers."""
 
     @abstractmethod
-    def shards(self, landmarks: Points, memory: float, design: DesignMatrix | None) -> Shards:
-        """The rows, ready for passes, with `memory` bytes for kernel values.
-
-        `design` is the linear part's on the landmarks.
-        """
+    def shards(self, landmarks: Points, memory: float) -> Shards:
+        """The rows, ready for passes, with `memory` bytes for kernel values."""
 
 
 class Workspace(ABC, Generic[IterateT]):
@@ -160,7 +157,6 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
     def __init__(
         self, data: TrainingData, kernel: Kernel, landmarks: Rows, options: Options
     ) -> None:
-        # On a cluster the linear part is only trees, which have the same features on any rows.
         super().__init__(data.rows if isinstance(data, Dataset) else landmarks, kernel, options)
         points = self._centers_at(landmarks)
         local = _basis_bytes(len(points)) + _FEATURE_BYTES * points.row_entries * len(points)
@@ -177,7 +173,7 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
         else:
             assert isinstance(data, RemoteData)
             cluster = min(options.max_memory, _MOST_CLUSTER_BYTES)
-            self.operator = data.shards(basis.points, _divide(cluster, reserved)[1], self.design)
+            self.operator = data.shards(basis.points, _divide(cluster, reserved)[1])
 
     def problem(self, C: float, loss: Loss | None = None) -> LandmarkProblem:
         shards = self.operator

@@ -29,16 +29,20 @@ from .trees import TableTrees, Trees
 # A feature's id is its block's number, and then a term's position, one code or two in these bits.
 ID_BITS = 52
 MOST_BLOCKS = 2**10
+# The key of a missing number or date in a block of levels. No other lies further from zero.
+MISSING_KEY = -(2.0**62) - 2.0**51
 # The multiply-adds that a sparse entry's scattered one is worth.
 _ENTRY_COST = 8
 _OF_TEXT = "words", "letters"
+# In the order that a kernel has them in.
+KINDS = "levels", *_OF_TEXT, "trees", "ramps"
 
 
 class SparseBlock(NamedTuple):
     """These fields are part of the file format."""
 
-    kind: str  # "levels", "words", "letters", "trees" or "ramps", in that order in a kernel
-    columns: tuple[int, ...]  # two for pairs of levels
+    kind: str  # one of `KINDS`
+    columns: tuple[int, ...]  # two for pairs of levels; texts that share their terms' effects
     amplitude: float
     packed: str = ""  # its `Vocabulary`, `Trees` or `Ramps`, as text
 
@@ -46,8 +50,9 @@ class SparseBlock(NamedTuple):
 class Piece:
     """Some rows and features of F, unscaled, in float32. Its transpose is made when first used."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(self, matrix: sparse.csr_array, text_column: int | None = None) -> None:
         self.matrix = matrix
+        self.text_column = text_column
 
     @classmethod
     def of_dense(cls, values: Array) -> Piece:
@@ -106,6 +111,11 @@ class DesignMatrix:
     def with_amplitudes(self, amplitudes: Array) -> DesignMatrix:
         return replace(self, scales=np.sqrt(amplitudes)[self.blocks])
 
+    def of_columns(self, columns: tuple[int, ...]) -> DesignMatrix:
+        """Without the terms of any other text."""
+        kept = [each for each in self.pieces if each[2].text_column in (None, *columns)]
+        return replace(self, pieces=kept)
+
     def aligned(self, ids: Array, coef: Array) -> Array:
         """Coefficients with other sorted `ids`, as ones for these features. A new one gets 0."""
         places = np.searchsorted(ids, self.ids).clip(max=len(ids) - 1)
@@ -147,6 +157,15 @@ class SparseBlocks(Map):
             n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in _OF_TEXT
         }
 
+    @property
+    def addends(self) -> list[tuple[int, tuple[int, ...]]]:
+        """The blocks' numbers and columns; but a block of texts is a sum, with one for each."""
+        return [
+            (number, columns)
+            for number, block in enumerate(self.blocks)
+            for columns in (zip(block.columns) if block.kind in _OF_TEXT else [block.columns])
+        ]
+
     @cached_property
     def _ramps(self) -> dict[int, Ramps]:
         numbered = enumerate(self.blocks)
@@ -168,13 +187,14 @@ class SparseBlocks(Map):
             ids[0], levels = _level_features(self.blocks[:n_level_blocks], rows.dense())
             pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), Piece(levels)))
         for number, vocabulary in self.vocabularies.items():
-            first, start = sum(map(len, ids)), 0
+            first = sum(map(len, ids))
             features = slice(first, first + len(vocabulary.terms))
             ids.append((number << ID_BITS) + np.arange(len(vocabulary.terms), dtype=np.int64))
-            for piece in _text_features(self.blocks[number], vocabulary, rows):
-                pieces.append(
-                    (slice(start, start := start + piece.matrix.shape[0]), features, piece)
-                )
+            for column in self.blocks[number].columns:
+                start = 0
+                for piece in _text_features(self.blocks[number], column, vocabulary, rows):
+                    span = slice(start, start := start + piece.matrix.shape[0])
+                    pieces.append((span, features, piece))
         if self.trees:
             sums, first = self.trees.features(rows), sum(map(len, ids))
             features = slice(first, first + sums.shape[1])
@@ -200,13 +220,16 @@ class SparseBlocks(Map):
         )
 
 
-def _text_features(block: SparseBlock, vocabulary: Vocabulary, rows: TableRows) -> list[Piece]:
+def _text_features(
+    block: SparseBlock, column: int, vocabulary: Vocabulary, rows: TableRows
+) -> list[Piece]:
     """Those of the most rows so far are kept, since `learn` fits several times on the same."""
-    name, keys = block._replace(amplitude=0), rows.source[rows.selector, block.columns[0]]
+    name, keys = (block.kind, block.packed, column), rows.source[rows.selector, column]
     known, pieces = cast("tuple[Array, list[Piece]]", rows.text_cache.get(name, (keys[:0], [])))
     if not np.array_equal(known, keys):
-        texts = rows.pooled(block.columns[0])
-        pieces = list(map(Piece, vocabulary.features(texts, block.kind == "letters")))
+        texts = rows.pooled(column)
+        features = vocabulary.features(texts, block.kind == "letters")
+        pieces = [Piece(matrix, column) for matrix in features]
         if len(keys) >= len(known):
             rows.text_cache[name] = keys, pieces
     return pieces
@@ -225,7 +248,10 @@ def _level_features(blocks: Sequence[SparseBlock], values: Array) -> tuple[Array
     for number, block in enumerate(blocks):
         keys, size = np.zeros(len(values), np.int64), 1 << ID_BITS // len(block.columns)
         for column in block.columns:
-            keys = keys * size + values[:, column].astype(np.int64) % size
+            cells = np.nan_to_num(values[:, column], nan=MISSING_KEY).clip(
+                MISSING_KEY, -MISSING_KEY
+            )
+            keys = keys * size + cells.astype(np.int64) % size
         found, own = np.unique(keys, return_inverse=True)
         places[:, number] = own + sum(map(len, ids))
         ids.append((number << ID_BITS) + found)

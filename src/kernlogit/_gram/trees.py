@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import io
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +112,11 @@ class TableTrees(NamedTuple):
 
     ranks: Embedding
     trees: Trees
+
+    def changed(self, change: Callable[[Array], Array]) -> TableTrees:
+        """With a change to the last axis of the leaves' values."""
+        values = change(self.trees.values).astype(np.float32, order="C")
+        return self._replace(trees=replace(self.trees, values=values))
 
     def bins(self, rows: Rows) -> Array:
         return binned(self.ranks(rows).dense(), self.trees.n_numbers)

@@ -167,7 +167,8 @@ def with_blocks(
     """With a change to the sparse blocks of each learned kernel within it."""
     match kernel:
         case _LearnedKernel():
-            return replace(kernel, blocks=tuple(change(kernel.blocks)))
+            blocks = tuple(change(kernel.blocks))
+            return kernel if blocks == kernel.blocks else replace(kernel, blocks=blocks)
         case Sum() | Product() if kernel._formula().table:
             return type(kernel)(tuple(with_blocks(part, change) for part in kernel.parts))
         case Scaled() if kernel._formula().table:
@@ -176,5 +177,5 @@ def with_blocks(
 
 
 def without_trees(kernel: Kernel) -> Kernel:
-    """Boosted trees recall the labels that they were grown on, so those rows cannot judge them."""
+    """Up to format 3 a kernel held its model's trees, which recall their labels in any refit."""
     return with_blocks(kernel, lambda blocks: (each for each in blocks if each.kind != "trees"))

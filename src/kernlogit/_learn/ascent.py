@@ -1,209 +1,244 @@
-"""Gradient ascent on the criteria of one batch after another."""
+"""Learning the kernel: a fixed number of Adam's steps up the criteria of small batches.
+
+The criteria are the Laplace evidence and leave-one-out, as in _native/laplace.pxi.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from .._base import algebra
+from .._base import parallel
 from .._base.types import SINGLE, Array
 from .._gram import blocks
 from .._gram.linear import SparseBlocks
-from .._gram.points import Points
 from .._kernels.base import Kernel
 from .._kernels.table import _LearnedKernel
-from . import criterion
-from .adam import Adam, Prior
-from .batches import Batches, BatchRows
-from .encoding import Encoding
+from .._native import f32
+from . import batches
+from .batches import Batch, Batches
+from .holding_out import Split
 from .learned import Learned
-from .observations import Observations, evened
-from .parameters import INITIAL_VALUES, KernelPart, Parameterisation, Parameters
+from .observations import evened
+from .parameters import PARTS, Parameterisation, Parameters, Values
+from .screening import Screened
 
-_RATE = 0.24
-# Until the scales are roughly right, nearness means little. It is measured afresh this often.
-_COARSE_STEPS, _STEPS_PER_REFRESH = 15, 15
-# The parameters are averaged over this last share of the steps, which evens out the batches.
-_AVERAGED = 0.3
-# More rows than this would never come up in a batch. A column's own kernel is stored for fewer.
-_MOST_ROWS, _MOST_ENTRIES, _OWN_KERNEL_ROWS = 50_000, 2**23, 2500
-# The share of leave-one-out, against the evidence. It sets the overall amplitude and width well,
-# but its many details would fit the noise.
-_HELD_OUT_OVERALL, _HELD_OUT_DETAIL = 0.8, 0.2
-# The step in the log of the width, for a finite difference.
-_NUDGE = 0.03
-# The prior variance of the intercept, which a batch has in its kernel.
-_INTERCEPT_VARIANCE = 10.0
-# The prior variance that a column's own kernel starts with.
+# The steps for two classes and `_POOL_ROWS` rows. They go as the roots of the rows and classes.
+_STEPS = 34
+# A small table gets a step for every two rows to a column, within these bounds.
+_FEWEST_STEPS = 10, 20
+# Batches come from at most this number of rows. More would let the gradient swamp the priors.
+_POOL_ROWS = 5000
+# The same beside a column with a kernel of its own, whose values are all computed first.
+_OWN_KERNEL_POOL_ROWS = 2500
+# They are evaluated side by side, on as many threads as there are.
+_BATCHES_PER_STEP = 2
+_RATE = 0.3
+_MOMENTUM = 0.7
+# How much of the mean squared gradient each step keeps.
+_MEMORY = 0.95
+# The parameters are averaged over this last fraction of the steps, which evens out the batches.
+_AVERAGED_FRACTION = 0.5
+# The weight of leave-one-out against the evidence, for amplitudes and widths, which it sets well.
+_OVERALL_HELD_OUT_SHARE = 0.8
+# The same for all other parameters, where it would fit the noise.
+_DETAIL_HELD_OUT_SHARE = 0.2
+# The variance that a column's own kernel, or a group's effect, starts with, in squared log-odds.
 _OWN_VARIANCE = 4.0
-_FREE = Prior(1 / 9, 0.1)
-_PRIORS = _FREE, _FREE, Prior(5, 1, 0.5), Prior(3, 1, 0.5), Prior(4, 1)  # as in Parameters
+# The logistic function is near the normal one for a variance of one over this.
+_FLATTENING = 0.346
+# A feature that matters chiefly in a product stays this far above its start in the Matern.
+_PAIRED_RISE = 0.3
+
+
+class Prior(NamedTuple):
+    """A penalty on one kind of parameter, centred at its start."""
+
+    precision: float
+    least_gradient: float  # steps shrink for gradients under this
+    # Past the root of this, the penalty flattens as Student's does, so a few values can go far.
+    tail: float = math.inf
+
+
+_FREE = Prior(precision=1 / 9, least_gradient=0.1)
+_PRIORS = {
+    "amplitudes": _FREE,
+    "widths": _FREE,
+    "features": Prior(precision=5, least_gradient=1, tail=0.5),
+    "warps": Prior(precision=3, least_gradient=1, tail=0.5),
+    "mixing": Prior(precision=4, least_gradient=1),
+}
+
+
+class Adam:
+    """Kingma and Ba (2015), with one size of step for each warp and each row of the mixing."""
+
+    def __init__(self, parameterisation: Parameterisation, start: Array) -> None:
+        self._start = start.copy()
+        self._split = parameterisation.split
+        self._priors = np.empty((len(Prior._fields), parameterisation.size))
+        for place, row in enumerate(self._priors):
+            for name, view in self._split(row)._asdict().items():
+                view[:] = _PRIORS[name][place]
+        self._mean = np.zeros(parameterisation.size)
+        self._square = np.zeros(parameterisation.size)
+        self._n_steps = 0
+
+    def ascend(self, vector: Array, gradient: Array) -> None:
+        precisions, least_gradients, tails = self._priors
+        moves = vector - self._start
+        gradient = gradient - precisions * moves / (1 + np.square(moves) / tails)
+        square = np.square(gradient)
+        views: Parameters = self._split(square)
+        for shared in views.warps, views.mixing:
+            shared[:] = shared.sum(axis=-1, keepdims=True) / max(1, shared.shape[-1])
+        self._n_steps += 1
+        self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
+        self._square += (1 - _MEMORY) * (square - self._square)
+        sizes = np.sqrt(self._square / (1 - _MEMORY**self._n_steps)) + least_gradients
+        vector += _RATE / (1 - _MOMENTUM**self._n_steps) * self._mean / sizes
+
+
+def count_steps(split: Split) -> int:
+    n_rows, n_classes = split.evidence.shape
+    steps = _STEPS * math.sqrt(min(n_rows / _POOL_ROWS, 1) * (n_classes - 1))
+    fewest = np.clip(n_rows / split.train.rows.n_columns / 2, *_FEWEST_STEPS)
+    return round(max(fewest, steps))
 
 
 class Ascent:
-    """The kernel's parameters on some of the observations, and Adam's state for each array."""
+    """The rows that the kernel is learned on: all of a split's training side, or a pool of them."""
 
     def __init__(
         self,
-        encoding: Encoding,
+        screened: Screened,
         own: Sequence[tuple[int, Kernel]],
-        observed: Observations,
-        rows: Array,
+        split: Split,
         rng: np.random.Generator,
     ) -> None:
-        self.encoding, self._own_kernels, self._observed, self._rng = encoding, own, observed, rng
-        self._parameterisations = [Parameterisation(each, encoding) for each in INITIAL_VALUES]
-        most = min(_MOST_ROWS, _MOST_ENTRIES // (len(self.encoding.features) or 1))
-        classes = observed.class_weights[rows].argmax(axis=1)
-        rows = rows[evened(classes, _OWN_KERNEL_ROWS if own else most, self._rng)]
-        self._located = self.encoding.locate(observed.sample.rows[rows].dense())
-        self._ramps = np.zeros((len(rows), 0), SINGLE)
+        self._screened = screened
+        self._encoding = encoding = screened.encoding
+        self._own = own
+        self._rng = rng
+        self._n_steps = count_steps(split) if encoding.features or own else 0
+        most_rows = _OWN_KERNEL_POOL_ROWS if own else _POOL_ROWS
+        self.pool = np.flatnonzero(evened(split.evidence.argmax(axis=1), most_rows, rng))
+        self._evidence = split.evidence[self.pool]
+        rows = split.train.rows[self.pool]
+        self._places = encoding.places(rows.dense())
+        # K has further summands, of which only the amplitudes are learned. Each gives its values.
+        self._summands: list[Callable[[Array], Array]] = []
+        self._own_starts = []
+        for _, kernel in own:
+            K = blocks.values(kernel._at(rows))
+            self._own_starts.append(_OWN_VARIANCE / (K.diagonal().mean() or 1))
+            self._summands.append(partial(_among, (self._own_starts[-1] * K).astype(SINGLE)))
         if encoding.ramps:  # here their coefficients may have either sign
-            linear, own_rows = SparseBlocks(encoding.ramps), observed.sample.rows[rows]
-            self._ramps = linear.ramps(own_rows) * linear.design(own_rows[:1]).scales.astype(SINGLE)
-        self._groups = None if observed.groups is None else observed.groups[rows]
-        self._batches = Batches(observed.class_weights[rows], self._rng)
-        # Only the amplitude of a column's own kernel is learned, so its values are computed once.
-        self._own = [
-            blocks.values(k._at(observed.sample.rows[rows])).astype(SINGLE) for _, k in own
-        ]
-        self._own_starts = np.array([_OWN_VARIANCE / (K.diagonal().mean() or 1) for K in self._own])
-        self._all_points: list[Points] = []  # each part's, until the next refresh
-        self.restart()
+            ramps = SparseBlocks(encoding.ramps)
+            features = ramps.ramps(rows) * ramps.design(rows[:1]).scales.astype(SINGLE)
+            self._summands.append(lambda batch: features[batch] @ features[batch].T)
+        # The rows of a group share an effect that no column need explain.
+        self._n_groupings = len(split.groups)
+        self._summands += [partial(_are_equal, groups[self.pool]) for groups in split.groups]
+        self._parameterisation = Parameterisation(encoding, len(self._summands))
 
-    def restart(self) -> None:
-        self._parameters = [each.start() for each in self._parameterisations]
-        self._own_logs = np.zeros(len(self._own_kernels))
-        # Rows of one group share an effect that no column need explain. This is its log variance.
-        self._group_effect = np.zeros(1)
-        self._optimisers = [
-            *(adam for part in self._parameters for adam in map(Adam, part, _PRIORS)),
-            Adam(self._own_logs, _FREE),
-            Adam(self._group_effect, _FREE),
-        ]
-        self.parts = list(map(KernelPart, self._parameterisations, self._parameters))
-        self._arrays = [*(values for part in self._parameters for values in part), self._own_logs]
-        self.n_steps = 0
-        self._losses: list[tuple[float, float]] = []  # each batch's held-out loss, and its weight
+    def run(self, narrowing: float, show: Callable[[str], None]) -> tuple[Learned, Array]:
+        """The kernel, and the error of each row of the pool when it was last left out.
 
-    def favour(self, columns: Collection[int]) -> None:
-        """Make these columns count at least as much as any, and as half of all at the start."""
-        chosen = [feature.column in columns for feature in self.encoding.features]
-        for each, part in zip(self._parameterisations, self._parameters, strict=True):
-            half = math.log(len(chosen) / 2) / each.family.power / each.initial.feature_step
-            part.features[chosen] = max(half, part.features.max())
-        self.parts = list(map(KernelPart, self._parameterisations, self._parameters))
+        It starts with the log of the Matern's width lowered by `narrowing`.
+        """
+        parameterisation, n_rows = self._parameterisation, len(self.pool)
+        drawn = Batches(self._evidence, batches.BATCH_ROWS, self._rng)
+        size = f32.packed_rows(min(n_rows, drawn.size))
+        n_batches = _BATCHES_PER_STEP if n_rows > size or len(drawn.targets) > 1 else 1
+        shares = _DETAIL_HELD_OUT_SHARE, _OVERALL_HELD_OUT_SHARE
+        native = f32.KernelGradients(
+            self._places, len(self._encoding.numbers), n_batches, size, *shares
+        )
 
-    def run(self, count: int, batch_size: int, show: Callable[[str], None]) -> Learned:
-        """Take so many more steps."""
-        arrays = self._arrays
-        totals, n_added = [np.zeros_like(values) for values in arrays], 0
-        last = self.n_steps + count * bool(self.encoding.features or self._own)
-        for step in range(self.n_steps, last):
-            if step % _STEPS_PER_REFRESH == 0:
-                self._all_points = []
-                self._batches.favour_confusable_pairs(self._similarity)
-            similarity = self._similarity if step >= _COARSE_STEPS else None
-            self._step(list(self._batches.step(batch_size, similarity)))
+        def similarity(rows: Array, anchor: int) -> Array:
+            work = 20 * len(rows) * self._places.shape[1]
+            return native.similarity(rows, anchor, parallel.count(work))
+
+        vector = parameterisation.start(self._screened.relevance)
+        # A batch is too small to show every interaction that all the rows have shown.
+        in_matern = parameterisation.split(vector).features[-1]
+        least = np.where(self._screened.is_paired, in_matern + _PAIRED_RISE, -np.inf)
+        adam = Adam(parameterisation, vector)
+        parameterisation.split(vector).widths[-1] += narrowing
+        n_averaged, mean = math.ceil(_AVERAGED_FRACTION * self._n_steps), vector.copy()
+        for n_left in range(self._n_steps, 0, -1):
+            values = parameterisation.values(vector)
+            native.set_parameters(*values.native())
+            chosen = [drawn.draw(similarity) for _ in range(n_batches)]
+            found = self._gradient(native, values, drawn, chosen, size)
+            if found is None:  # the kernel was too large for float32
+                parameterisation.split(vector).amplitudes[:] -= 1
+            else:
+                adam.ascend(vector, parameterisation.gradient(values, found))
+            np.maximum(in_matern, least, out=in_matern)
+            mean += (vector - mean) / max(1, n_averaged - n_left + 1)
             show("learning the kernel")
-            if step + 1 > (1 - _AVERAGED) * last:
-                totals, n_added = list(map(np.add, totals, arrays)), n_added + 1
-        self.n_steps = last
-        return self._kernel([total / n_added for total in totals] if n_added else arrays)
+        return self._learned(parameterisation.values(mean)), drawn.errors.max(axis=0)
 
-    def _kernel(self, arrays: list[Array]) -> Learned:
-        size, table = len(Parameters._fields), self.encoding.table
-        parts = [
-            KernelPart(each, Parameters(*arrays[size * place : size * (place + 1)]))
-            for place, each in enumerate(self._parameterisations)
-        ]
-        learned = _LearnedKernel(
+    def _gradient(
+        self,
+        native: f32.KernelGradients,
+        values: Values,
+        drawn: Batches,
+        chosen: Sequence[Batch],
+        size: int,
+    ) -> Array | None:
+        """The mean over some batches, each of which stands for all the rows."""
+        rows = np.zeros((len(chosen), size), np.intp)
+        targets, weights, scores, held_out = np.zeros((4, *rows.shape))
+        others = np.empty((len(chosen), len(self._summands), size, size), SINGLE)
+        for number, batch in enumerate(chosen):
+            own = number, slice(len(batch.rows))
+            rows[own] = batch.rows
+            weights[own] = batch.weights
+            targets[own] = drawn.targets[batch.task, batch.rows]
+            scores[own] = drawn.scores[batch.task, batch.rows]
+            factors = values.amplitudes[len(PARTS) :].astype(SINGLE)
+            for summand, factor, out in zip(self._summands, factors, others[number], strict=True):
+                np.multiply(summand(rows[number]), factor, out=out)
+        gradients = np.zeros((len(chosen), self._parameterisation.native_size))
+        threads = min(len(chosen), parallel.count(len(chosen) * size**3))
+        if not native.evaluate(
+            rows, targets, weights, scores, held_out, others, gradients, threads
+        ):
+            return None
+        for number, batch in enumerate(chosen):
+            drawn.note(batch, scores[number], held_out[number])
+        return np.array([batch.multiple / len(chosen) for batch in chosen]) @ gradients
+
+    def _learned(self, values: Values) -> Learned:
+        # Averaging over a new group's unknown effect flattens the scores (Zeger et al. 1988). A
+        # fit also takes a group's rows for separate evidence, and the square allows for that.
+        of_groups = values.amplitudes[len(values.amplitudes) - self._n_groupings :]
+        flattening = (1 + _FLATTENING * _OWN_VARIANCE * of_groups.sum()) ** 2
+        table, amplitudes = self._encoding.table, (values.amplitudes / flattening).tolist()
+        kernel = _LearnedKernel(
             table.names,
             table.columns,  # type: ignore[arg-type]
-            self.encoding.features,
-            tuple(part.stored() for part in parts),
-            tuple(part.amplitude for part in parts),
-            blocks=self.encoding.ramps,
+            self._encoding.features,
+            self._parameterisation.stored(values),
+            tuple(amplitudes[: len(PARTS)]),
+            blocks=self._encoding.ramps,
         )
-        own = zip((self._own_starts * np.exp(arrays[-1])).tolist(), self._own_kernels, strict=True)
-        scaled = tuple((column, amplitude * kernel) for amplitude, (column, kernel) in own)
-        return Learned(learned, scaled)
-
-    @property
-    def batch_loss(self) -> float:
-        """The latest batches' leave-one-out loss, for each row of a pair of classes."""
-        latest = self._losses[int((1 - _AVERAGED) * len(self._losses)) :]
-        loss, weight = np.sum(latest or [(1, 1)], axis=0)
-        return float(loss / weight)
-
-    def _own_values(self, rows: Array, others: Array) -> list[Array]:
-        pairs = zip(self._own, (self._own_starts * np.exp(self._own_logs)).tolist(), strict=True)
-        return [amplitude * K[rows][:, others] for K, amplitude in pairs]
-
-    def _similarity(self, rows: Array, others: Array) -> Array:
-        self._all_points = self._all_points or [part.points(self._located) for part in self.parts]
-        values = [
-            # One row is quickest against all, whose features are then packed only once.
-            blocks.values(every[rows], every)[:, others]
-            if len(rows) == 1
-            else blocks.values(every[rows], every[others])
-            for every in self._all_points
-        ]
-        return sum(values[1:] + self._own_values(rows, others), values[0])
-
-    def _step(self, draws: list[BatchRows]) -> None:
-        found = list(filter(None, map(self._gradients, draws)))
-        if len(found) < len(draws):
-            for part in self._parameters:
-                part.amplitude[:] -= 1  # it was too large for float32
-        else:
-            # A batch stands for its whole pair, and k classes hold as much as k - 1 pairs.
-            pairs_per_draw = (self._observed.class_weights.shape[1] - 1) / len(draws)
-            for optimiser, *gradients in zip(self._optimisers, *found, strict=True):
-                total = sum(map(np.multiply, gradients, (draw.multiple for draw in draws)))
-                optimiser.ascend(pairs_per_draw * total, _RATE)
-        self.parts = list(map(KernelPart, self._parameterisations, self._parameters))
-
-    def _gradients(self, draw: BatchRows) -> list[Array] | None:
-        """The derivative in each array of parameters, on one batch."""
-        rows, groups = self._located.at(draw.rows), self._groups
-        points = [part.points(rows) for part in self.parts]
-        matrices = list(map(blocks.values, points))
-        own = self._own_values(draw.rows, draw.rows)
-        K = matrices[0] + _INTERCEPT_VARIANCE
-        for matrix in matrices[1:] + own:
-            K += matrix
-        if (ramps := self._ramps[draw.rows]).size:
-            algebra.add_symmetric(K, ramps, ramps)
-        group_variance = math.exp(self._group_effect[0])
-        if groups is not None:
-            K[together := np.equal.outer(groups[draw.rows], groups[draw.rows])] += group_variance
-        batch = criterion.Batch(K, draw.pair.targets[draw.places], draw.weights)
-        if (mode := criterion.find_mode(batch, draw.pair.scores[draw.places])) is None:
-            return None
-        slopes = criterion.slopes(batch, mode)
-        draw.note(mode.scores, slopes.held_out_scores)
-        self._losses.append((batch.loss(slopes.held_out_scores), float(draw.weights.sum())))
-        # With E and L the derivatives in K of the evidence and of leave-one-out, a parameter
-        # follows E + s (L - E). Its share s is _HELD_OUT_DETAIL, plus `further` if it is overall.
-        added = np.subtract(slopes.held_out, slopes.evidence, out=slopes.held_out)  # L - E
-        blend = np.add(slopes.evidence, _HELD_OUT_DETAIL * added, out=slopes.evidence)
-        further = _HELD_OUT_OVERALL - _HELD_OUT_DETAIL
-        gradients: list[Array] = []
-        for part, features, matrix in zip(self.parts, points, matrices, strict=True):
-            found = part.gradient(rows, features, matrix, blend)
-            by_amplitude = float(np.vdot(added, matrix))
-            narrower = float(np.vdot(added, blocks.values(part.narrowed(features, _NUDGE))))
-            by_width = further * (narrower - by_amplitude) / _NUDGE
-            gradients += found._replace(
-                amplitude=found.amplitude + further * by_amplitude,
-                overall=found.overall + by_width,
-                features=found.features + by_width * part.feature_share,
-            )
-        gradients.append(np.array([np.vdot(blend + further * added, K) for K in own], float))
-        by_group = (
-            0.0 if groups is None else np.sum(blend[together] + further / 2 * added[together])
+        own = zip(self._own, self._own_starts, amplitudes[len(PARTS) :], strict=False)
+        return Learned(
+            kernel, tuple((column, start * factor * each) for (column, each), start, factor in own)
         )
-        return [*gradients, np.array([group_variance * by_group], float)]
+
+
+def _among(K: Array, rows: Array) -> Array:
+    return K[rows][:, rows]
+
+
+def _are_equal(groups: Array, rows: Array) -> Array:
+    return _OWN_VARIANCE * np.equal.outer(groups[rows], groups[rows])

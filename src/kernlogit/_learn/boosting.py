@@ -1,4 +1,4 @@
-"""Trees that are boosted on a fit's residuals. Their sum becomes a feature of the linear part.
+"""Trees that are boosted on a fit's residuals, and add to its scores.
 
 They find the thresholds and regimes that one smooth kernel on few centers misses. Splits and leaves
 follow Chen and Guestrin (2016), "XGBoost: a scalable tree boosting system".
@@ -8,38 +8,50 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from .._base import parallel
 from .._base.losses import Loss
-from .._base.types import TINY, Array
+from .._base.types import Array
+from .._data.dataset import Dataset
+from .._data.rows import Rows
+from .._fit.predictor import Fit
+from .._fit.train import with_absent_classes
 from .._gram.embedding import Embedding
-from .._gram.linear import SparseBlock
-from .._gram.trees import NODE_COST, Trees, binned
+from .._gram.trees import NODE_COST, TableTrees, Trees, binned
 from .._native import trees as native
-from .observations import Observations
-from .validation import Gain, Trial, Validation
+from .learned import Learned
+from .trial import Trial
 
-_DEPTH, _RATE, _RIDGE = 6, 0.15, 20.0
-# They gain nothing on fewer rows, or beside an exact fit.
-_FEWEST_ROWS = 4000
-# Each tree may split on this share of the features.
-_FEATURE_SHARE = 0.5
+# On fewer training rows, trees were never kept.
+_FEWEST_ROWS = 3000
+_DEPTH = 8
+_RATE = 0.15
+# Added to the curvature of a leaf's rows.
+_RIDGE = 10.0
+# Each tree may split on this fraction of the features.
+_FEATURE_FRACTION = 0.5
 # A split of levels into two sets must gain this much more for each level, in twice the nats.
 _LEVEL_PRICE = 0.5
-# Few held-out rows may favour too many trees by chance, so each tree needs so many training rows.
-_ROWS_PER_TREE, _MOST_TREES = 100, 400
-# The search stops once the last so many trees, or this share of them, gained under that share.
-_PATIENCE, _PATIENT_SHARE, _SLIGHT = 15, 0.3, 5e-4
-# The trees stay if they are expected to gain this share of the loss, at this belief in them.
-_WORTH_KEEPING, _BELIEF = 0.0015, 0.3
-# The model gets this many times the best number of trees, and these more, but a smaller amplitude.
-# That evens out their noise.
-_MORE_TREES, _EXTRA_TREES, _SHRINKAGE = 1.4, 10, 0.7
+# Few held-out rows may favour too many trees by chance, so each needs this number of training rows.
+_ROWS_PER_TREE = 100
+_MOST_TREES = 500
+# The search stops after this number of trees in a row with no gain, or a fraction of all so far.
+_PATIENCE = 12
+_PATIENT_FRACTION = 0.2
+# The least fall in loss that counts as a gain, as a fraction of the loss.
+_LEAST_STEP = 3e-4
+# The trees stay if they gain this fraction of the held-out loss, and the nats below besides.
+_LEAST_GAIN = 0.002
+_CHANCE_NATS = 3.0
+# The model gets this number of times the best count of trees, since it has more rows.
+_MORE_TREES = 1.2
+# No row's score is taken to owe more than this number of times its residual to its own label.
+_MOST_OWN_VARIANCE = 20.0
 
 
 class Tree(NamedTuple):
@@ -48,105 +60,92 @@ class Tree(NamedTuple):
     values: Array  # (leaves, scores)
 
 
-@dataclass
-class Booster:
-    """The rows of one fold, with the held-out ones last."""
+class Boosting(NamedTuple):
+    """What the held-out rows say of trees beside a trial."""
 
-    bins: Array  # (features, rows)
-    n_numbers: int
-    columns: Array  # of each feature
-    scores: Array  # the fit's
-    loss: Loss
-    seed: int
-
-    def trees(self, n_rows: int, scores: Array) -> Iterator[Tree]:
-        """They learn from the first `n_rows`. Each is added to all the `scores`."""
-        n_features, loss = len(self.bins), self.loss[:n_rows]
-        count, rng = math.ceil(_FEATURE_SHARE * n_features), np.random.default_rng(self.seed)
-        sizes = self.n_numbers, count, scores.shape[1], _DEPTH
-        grower = native.Grower(self.bins, *sizes, _RIDGE, _LEVEL_PRICE)
-        while True:
-            at = loss.at(scores[:n_rows])
-            sides = np.column_stack([at.curvature.diagonal.mean(axis=1), at.residuals])
-            candidates = rng.permutation(n_features)[:count].astype(np.int32)
-            threads = parallel.count(NODE_COST * _DEPTH * count * n_rows, 2 * _DEPTH)
-            features, sets, leaves = grower.grow(sides, candidates, threads)
-            curvatures, *slopes = (np.bincount(leaves[:n_rows], x, 2**_DEPTH) for x in sides.T)
-            values = -_RATE * np.transpose(slopes / (curvatures + _RIDGE))
-            scores += values.take(leaves, axis=0)
-            yield Tree(features, sets, values)
-
-    def block(self, n_trees: int, C: float) -> SparseBlock:
-        """Of trees that learn from the held-out rows too."""
-        scores, count = self.scores.copy(), int(_MORE_TREES * n_trees) + _EXTRA_TREES
-        grown = islice(self.trees(len(scores), scores), count)
-        trees = Trees.of(self.n_numbers, *map(np.array, zip(*grown, strict=True)))
-        # The trees have seen these labels, so a free coefficient would come out too large. At the
-        # optimum it is C times the amplitude times this slope, so this amplitude holds it near 1.
-        slope = -float(np.vdot(scores - self.scores, self.loss.at(scores).residuals))
-        amplitude = _SHRINKAGE * max(1, scores.shape[1] - 1) / (C * max(slope, 1.0))
-        columns = tuple(np.unique(self.columns[trees.features]).tolist())
-        return SparseBlock("trees", columns, amplitude, trees.packed())
+    n_trees: int
+    own_variance: float  # how many times its residual a training row's score owes to its label
+    scores: Array  # of the held-out rows, with the trees
 
 
-class Boosted(NamedTuple):
-    """What trees add to a trial."""
-
-    trial: Trial  # with their scores added
-    gain: float = 0.0  # the nats that they are expected to save
-    n_trees: int = 0
-    booster: Booster | None = None
-
-
-def boosted(validation: Validation, trial: Trial, observed: Observations, seed: int) -> Boosted:
-    """With as many trees as help new rows, which may be none."""
-    fold, *other_folds = validation.folds
-    n_rows, n_scores = len(fold.training), trial.scores.shape[1]
-    if trial.size is None or n_rows < _FEWEST_ROWS or n_scores > native.MOST_SCORES:
-        return Boosted(trial)
-    if other_folds or not trial.learned[0].table.features:
-        return Boosted(trial)
-    booster = _booster(validation, trial, seed)
-    scores = booster.scores.copy()
-    # Some new rows will copy a training row, but no held-out row does. The training rows' own
-    # copies stand for those.
-    copies = (fold.training.weights - observed.class_weights[fold.train].sum(axis=1)).clip(0)
-    odds = observed.copied_share / (1 - observed.copied_share)
-    copies *= odds * validation.loss.weights.sum() / (copies.sum() + TINY)
-    copied = np.flatnonzero(copies)
-    of_copies = Loss(booster.loss.targets[copied], copies[copied])
-
-    def nats() -> float:
-        return validation.loss.at(scores[n_rows:]).total + of_copies.at(scores[copied]).total
-
-    first = least = marked = nats()
-    best, n_trees, marked_at = trial.scores, 0, 0
-    most = min(_MOST_TREES, n_rows // _ROWS_PER_TREE)
-    for count, _ in enumerate(islice(booster.trees(n_rows, scores), most), 1):
-        if (found := nats()) < least:
-            least, best, n_trees = found, scores[n_rows:].copy(), count
-        if found < (1 - _SLIGHT) * marked:
-            marked, marked_at = found, count
-        if count - marked_at >= max(_PATIENCE, _PATIENT_SHARE * count):
+def tried(trial: Trial, seed: int) -> Boosting | None:
+    """As many trees as help the held-out rows; None if they do not."""
+    train, held_out, loss = trial.split.train, trial.split.held_out, trial.split.loss
+    most = min(_MOST_TREES, len(train) // _ROWS_PER_TREE)
+    if len(train) < _FEWEST_ROWS or not (trial.learned.table.features and len(held_out)):
+        return None
+    variance = _own_variance(trial)
+    scores = np.vstack([_unfitted(trial.training_scores, train.loss(), variance), trial.scores])
+    grown = _grown(_ranks(trial.learned), [train.rows, held_out.rows], train.loss(), scores, seed)
+    best, least, marked, marked_at = None, trial.nats, trial.nats, 0
+    for count, _ in enumerate(islice(grown, most), 1):
+        nats = loss.at(scores[len(train) :]).total
+        if nats < least:
+            least, best = nats, Boosting(count, variance, scores[len(train) :].copy())
+        if nats < (1 - _LEAST_STEP) * marked:
+            marked, marked_at = nats, count
+        if count - marked_at >= max(_PATIENCE, _PATIENT_FRACTION * count):
             break
-    held_out = Gain.between(trial.scores, best, validation.loss)
-    gain = first - least - held_out.observed + held_out.expected(_BELIEF)
-    with_trees = trial._replace(scores=best, nats=trial.nats - held_out.observed)
-    validation.show(f"{n_trees} trees: held-out log-loss {validation.log_loss(with_trees):.4f}")
-    is_worth_keeping = gain > _WORTH_KEEPING * trial.nats
-    return Boosted(with_trees, gain, n_trees, booster) if is_worth_keeping else Boosted(trial)
+    return best if least < (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS else None
 
 
-def _booster(validation: Validation, trial: Trial, seed: int) -> Booster:
-    table, (_, _, training, held_out) = trial.learned[0].table, validation.folds[0]
-    ranks = Embedding.by_rank(table.schema, table.features)
-    bins = [binned(ranks(part.rows).dense(), len(ranks.warps)) for part in (training, held_out)]
-    first, second = training.loss(), held_out.loss(training.present)
-    return Booster(
-        np.vstack(bins).T.copy(),
-        len(ranks.warps),
-        np.array([feature.column for feature in table.features]),
-        np.vstack([trial.functions[0].rough_scores(training.rows), trial.scores]),
-        Loss(np.vstack([first.targets, second.targets]), np.append(first.weights, second.weights)),
-        seed,
+def with_trees(fit: Fit, learned: Learned, data: Dataset, boosting: Boosting, seed: int) -> Fit:
+    """`data` is what it was fitted on, or a sample of that, weighted in units."""
+    function, ranks, loss = fit.predictor.solved, _ranks(learned), data.loss()
+    scores = _unfitted(function.rough_scores(data.rows), loss, boosting.own_variance)
+    count = math.ceil(_MORE_TREES * boosting.n_trees)
+    grown = islice(_grown(ranks, [data.rows], loss, scores, seed), count)
+    trees = Trees.of(len(ranks.warps), *map(np.array, zip(*grown, strict=True)))
+    function = function._replace(trees=TableTrees(ranks, trees))
+    return fit.with_trees(with_absent_classes(function, data.present).trees)
+
+
+def _ranks(learned: Learned) -> Embedding:
+    return Embedding.by_rank(learned.table.schema, learned.table.features)
+
+
+def _grown(
+    ranks: Embedding, parts: list[Rows], loss: Loss, scores: Array, seed: int
+) -> Iterator[Tree]:
+    """Trees that learn from the first part of the rows. Each is added to all the `scores`."""
+    bins = np.vstack([binned(ranks(rows).dense(), len(ranks.warps)) for rows in parts]).T.copy()
+    n_rows, rng = len(parts[0]), np.random.default_rng(seed)
+    count = math.ceil(_FEATURE_FRACTION * len(bins))
+    grower = native.Grower(
+        bins, len(ranks.warps), count, scores.shape[1], _DEPTH, _RIDGE, _LEVEL_PRICE
     )
+    while True:
+        at = loss.at(scores[:n_rows])
+        curvatures = at.curvature.diagonal
+        sides = np.column_stack([curvatures.mean(axis=1), at.residuals])
+        candidates = rng.permutation(len(bins))[:count].astype(np.int32)
+        threads = parallel.count(NODE_COST * _DEPTH * count * sides.size, 2 * _DEPTH)
+        features, sets, leaves = grower.grow(sides, candidates, threads)
+        slopes, bends = (
+            np.transpose([np.bincount(leaves[:n_rows], column, 2**_DEPTH) for column in each.T])
+            for each in (at.residuals, curvatures)
+        )
+        values = -_RATE * slopes / (bends + _RIDGE)
+        scores += values.take(leaves, axis=0)
+        yield Tree(features, sets, values)
+
+
+def _unfitted(scores: Array, loss: Loss, variance: float) -> Array:
+    """Training rows' scores as if each had been left out, when all have this variance."""
+    residuals = loss.at(scores).residuals / np.maximum(loss.weights, 1)[:, np.newaxis]
+    return np.asarray(scores + variance * residuals)
+
+
+def _own_variance(trial: Trial) -> float:
+    """The one that gives the training rows the loss of the held-out ones."""
+    if trial.size and not trial.function.linear:  # a few landmarks follow no single row
+        return 0.0
+    scores, loss = trial.training_scores, trial.split.train.loss()
+    wanted = trial.nats / trial.split.loss.weights.sum() * loss.weights.sum()
+
+    def excess(variance: float) -> float:
+        return loss.at(_unfitted(scores, loss, variance)).total - wanted
+
+    if not excess(0) < 0 < excess(_MOST_OWN_VARIANCE):
+        return 0.0
+    return float(brentq(excess, 0, _MOST_OWN_VARIANCE, rtol=0.02))

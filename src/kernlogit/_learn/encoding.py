@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,17 +30,6 @@ _CYCLES = {
 }
 
 
-class Located(NamedTuple):
-    """Rows by where their numbers lie among the knots, and their codes."""
-
-    pieces: Array  # in the flattened (numbers, PIECES)
-    fractions: Array
-    codes: Array
-
-    def at(self, rows: Array) -> Located:
-        return Located(*(values[rows] for values in self))
-
-
 class Encoding(NamedTuple):
     table: TableSchema
     numbers: list[Feature]
@@ -51,25 +39,26 @@ class Encoding(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: TableSchema, values: Array, weights: Array, counts: Mapping[int, Array]
+        cls, table: TableSchema, values: Array, weights: Array, left_out: Collection[int] = ()
     ) -> Encoding:
-        """The columns in `counts` have so many levels that only each one's count is a feature."""
+        """The columns that are `left_out` have too many levels for the kernel to compare."""
         numbers, codes, rises = [], [], []
-        by_column = (values := np.asfortranarray(values)).T
+        values = np.asfortranarray(values)
         for place, column in enumerate(table.columns):
-            cells = by_column[place]
+            cells = values[:, place]
             known = ~np.isnan(cells)
             if known.any() and not known.all():
                 codes.append(Feature(place, "missing"))
-            if isinstance(column, Category) and cells.min() < cells.max() and place not in counts:
+            if isinstance(column, Category) and cells.min() < cells.max() and place not in left_out:
                 codes.append(Feature(place, "value"))
             known &= np.abs(cells) < LARGEST  # infinity is beyond the last knot
-            for transform in ["count"] if place in counts else _transforms(column, cells[known]):
-                feature = Feature(place, transform, counts=_packed(counts.get(place)))
+            for transform in _transforms(column, cells[known]):
+                feature = Feature(place, transform)
                 knots, heights, median = _start(feature.of(values, False)[known], weights[known])
                 if len(knots) > 1:
                     numbers.append(feature._replace(knots=tuple(knots.tolist()), fill=median))
-                    rises.append(np.pad(np.diff(heights), (0, PIECES + 1 - len(knots))))
+                    rises.append(np.zeros(PIECES))
+                    rises[-1][: len(knots) - 1] = np.diff(heights)
         return cls(table, with_imputation(numbers, values), codes, np.reshape(rises, (-1, PIECES)))
 
     @property
@@ -77,32 +66,22 @@ class Encoding(NamedTuple):
         return (*self.numbers, *self.codes)
 
     def only(self, columns: Collection[int]) -> Encoding:
-        numbers, codes = (features_in(each, columns) for each in (self.numbers, self.codes))
+        numbers = imputed_from([each for each in self.numbers if each.column in columns], columns)
+        codes = [each for each in self.codes if each.column in columns]
         rises = self.rises[[feature.column in columns for feature in self.numbers]]
         return self._replace(numbers=numbers, codes=codes, rises=rises)
 
-    def locate(self, values: Array) -> Located:
-        count, sizes = len(self.numbers), np.array([len(each.knots) for each in self.numbers], int)
-        found = Embedding.by_rank(self.table, self.features).unmixed(values)
-        pieces = np.minimum(found[:, :count].astype(np.intp), sizes - 2)
-        fractions = (found[:, :count] - pieces).astype(np.float32)
-        codes = found[:, count : count + len(self.codes)].astype(np.float32)
-        return Located(pieces + PIECES * np.arange(count), fractions, codes)
+    def places(self, values: Array) -> Array:
+        """(rows, features) in float32: each number's place among its knots, and then the codes."""
+        return Embedding.by_rank(self.table, self.features).unmixed(values).astype(np.float32)
 
 
-def features_in(features: Sequence[Feature], columns: Collection[int]) -> list[Feature]:
-    """Those of these columns. None is imputed from another column."""
+def imputed_from(features: Sequence[Feature], columns: Collection[int]) -> list[Feature]:
+    """The same features, with none imputed from a column other than these."""
     return [
-        each._replace(imputation=())
-        if each.imputation and each.imputation[0] not in columns
-        else each
+        each if set(each.imputation[:1]) <= set(columns) else each._replace(imputation=())
         for each in features
-        if each.column in columns
     ]
-
-
-def _packed(counts: Array | None) -> str:
-    return "" if counts is None else base64.b64encode(counts.astype("<u4").tobytes()).decode()
 
 
 def _transforms(kind: ColumnType, known: Array) -> Iterator[str]:

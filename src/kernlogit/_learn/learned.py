@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from .._base.types import Array
-from .._data.column_types import ColumnType, Date, Ignored, Number, Vector, from_description
-from .._gram.linear import SparseBlock
+from .._data.column_types import (
+    Category,
+    ColumnType,
+    Date,
+    Ignored,
+    Number,
+    Vector,
+    from_description,
+)
+from .._gram.embedding import Feature
+from .._gram.linear import KINDS, SparseBlock
 from .._kernels.base import Kernel
 from .._kernels.table import Part, _LearnedKernel
-from .encoding import features_in
+from .encoding import imputed_from
 
 
 @dataclass(frozen=True)
@@ -28,28 +38,75 @@ class Learned:
     def changed(self, **fields: object) -> Learned:
         return replace(self, table=replace(self.table, **fields))  # type: ignore[arg-type]
 
-    def with_trees(self, trees: SparseBlock) -> Learned:
-        blocks = sorted((*self.table.blocks, trees), key=lambda block: block.kind == "ramps")
-        return self.changed(blocks=tuple(blocks))
+    def with_blocks(self, blocks: Iterable[SparseBlock]) -> Learned:
+        every = sorted((*self.table.blocks, *blocks), key=lambda block: KINDS.index(block.kind))
+        return self.changed(blocks=tuple(every))
+
+    @property
+    def columns_in_blocks(self) -> set[int]:
+        return {column for block in self.table.blocks for column in block.columns}
 
     @property
     def columns(self) -> set[int]:
         """Those that it looks at."""
-        in_blocks = (column for block in self.table.blocks for column in block.columns)
         in_features = (feature.column for feature in self.table.features)
-        return {*in_features, *in_blocks, *(column for column, _ in self.own)}
+        return {*in_features, *self.columns_in_blocks, *(column for column, _ in self.own)}
 
     def only(self, columns: Collection[int]) -> Learned:
         """The same kernel as if all rows agreed in the other columns."""
-        table = self.table
-        kept = np.array([feature.column in columns for feature in table.features], bool)
-        table = replace(
-            table,
-            features=tuple(features_in(table.features, columns)),
-            parts=tuple(_part_of(part, kept) for part in table.parts),
-            blocks=tuple(each for each in table.blocks if all(c in columns for c in each.columns)),
+        kept = np.array([feature.column in columns for feature in self.table.features], bool)
+        blocks = tuple(each for each in self.table.blocks if set(each.columns) <= set(columns))
+        own = tuple(pair for pair in self.own if pair[0] in columns)
+        if kept.all() and (blocks, own) == (self.table.blocks, self.own):
+            return self
+        return replace(self._only_features(kept).changed(blocks=blocks), own=own)
+
+    def _only_features(self, kept: Array) -> Learned:
+        features = list(compress(self.table.features, kept))
+        columns = {feature.column for feature in features if feature.knots}
+        return self.changed(
+            features=tuple(imputed_from(features, columns)),
+            parts=tuple(_part_of(part, kept) for part in self.table.parts),
         )
-        return replace(self, table=table, own=tuple(x for x in self.own if x[0] in columns))
+
+    def without_rare_cells(self, column: int, common: Array, cells: Array) -> Learned:
+        """It then tells only the `common` cells, the missing ones and the rest apart."""
+        kind = self.table.schema.columns[column]
+        if isinstance(kind, Category):
+            fewer = kind.only(np.isin(range(len(kind.levels)), common), is_open=False)
+            if np.ptp(fewer.recoded(cells, kind)):
+                return self.with_kind(column, fewer)
+            return self.only(self.columns - {column})
+        features = self.table.features
+        is_value = np.array(
+            [(each.column, each.transform) == (column, "value") for each in features]
+        )
+        blocks = tuple(each for each in self.table.blocks if column not in each.columns)
+        fewer_blocks = self.changed(blocks=blocks)
+        if not is_value.any():
+            return fewer_blocks
+        place, rare = int(is_value.argmax()), cells[~np.isin(cells, common) & ~np.isnan(cells)]
+        if len(common) and common.max() < rare.min():  # such as 0 for every guest
+            return fewer_blocks._flattened(place, common, float(np.median(rare)))
+        return fewer_blocks._only_features(~is_value)
+
+    def _flattened(self, place: int, common: Array, typical: float) -> Learned:
+        """With one number's warp flat past its `common` values, at the height of a typical one."""
+        feature, knots = self.table.features[place], (*common.tolist(), common.max() + 1)
+        parts = []
+        for part in self.table.parts:
+            heights = list(part.heights)
+            own = np.interp([*common, typical], feature.knots, heights[place])
+            heights[place] = tuple(own.tolist())
+            parts.append(part._replace(heights=tuple(heights)))
+        features = list(self.table.features)
+        features[place] = Feature(feature.column, "value", knots, min(feature.fill, knots[-1]))
+        others = {each.column for each in features if each.knots} - {feature.column}
+        return self.changed(features=tuple(imputed_from(features, others)), parts=tuple(parts))
+
+    def with_kind(self, column: int, kind: ColumnType) -> Learned:
+        columns = self.table.columns
+        return self.changed(columns=(*columns[:column], kind.described(), *columns[column + 1 :]))
 
     def forgetting_unused(self) -> Learned:
         """It then neither reads nor describes the columns that it does not look at."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
+from scipy.special import entr
 
 from .._base import checks
+from .._base.types import Array
 from .._data.column_types import Date, Ignored, Number, Ordinal
+from .._data.column_types.numbers import LARGEST
 from .._data.rows import spread
 from .._data.schema import places
 from .._data.table import TableSchema
@@ -19,6 +22,8 @@ from .encoding import Encoding
 _MOST_RAMPS = 20
 # The prior variance of a column's whole rise, in squared log-odds, before it is made positive.
 _VARIANCE = 2.0
+# A jump gets a ramp of its own if it gains this number of nats more than chance would.
+_LEAST_JUMP_NATS = 5.0
 
 
 def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int, int]:
@@ -46,14 +51,48 @@ def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int
     return {place: sign for place, sign in found.items() if sign}
 
 
-def with_ramps(encoding: Encoding, signs: Mapping[int, int]) -> Encoding:
+def with_ramps(
+    encoding: Encoding, signs: Mapping[int, int], values: Array, evidence: Array
+) -> Encoding:
     """Whether such a cell is missing stays in the kernel, since that has no order."""
     blocks = []
     for feature in encoding.numbers:
         if feature.column in signs and feature.transform == "value":
+            sign = signs[feature.column]
             knots = np.array(feature.knots)[spread(len(feature.knots), _MOST_RAMPS + 1)]
-            packed = Ramps(feature.fill, knots[:: signs[feature.column]]).packed()
-            amplitude = _VARIANCE / (len(knots) - 1)
-            blocks.append(SparseBlock("ramps", (feature.column,), amplitude, packed))
+            ramps = {tuple(knots): _VARIANCE / (len(knots) - 1)}
+            for ends, variance in _jumps(values[:, feature.column], evidence, knots, sign):
+                ramps[ends] = max(variance, ramps.get(ends, 0))
+            for own, amplitude in ramps.items():
+                packed = Ramps(feature.fill, np.array(own)[::sign]).packed()
+                blocks.append(SparseBlock("ramps", (feature.column,), amplitude, packed))
     free = encoding.only(set(range(encoding.table.n_columns)).difference(signs))
     return free._replace(codes=encoding.codes, ramps=tuple(blocks))
+
+
+def _jumps(
+    cells: Array, evidence: Array, knots: Array, sign: int
+) -> Iterator[tuple[tuple[float, ...], float]]:
+    """Where the log-odds jump within two neighbouring ramps, and the square of how far.
+
+    The ramps are too wide to place such a jump, and their prior is too narrow for its height.
+    """
+    known = np.abs(cells) < LARGEST
+    values, places = np.unique(cells[known], return_inverse=True)
+    by_value = np.transpose([np.bincount(places, each) for each in evidence[known].T])
+    edges = np.searchsorted(values, knots)
+    for start, stop in zip(edges, edges[min(2, len(edges) - 1) :], strict=False):
+        below = np.cumsum(by_value[start : stop + 1], axis=0)
+        total, below = below[-1], below[:-1]
+        # Half a row of each class keeps the odds finite.
+        rises = sign * np.diff(np.log((total - below + 0.5) / (below + 0.5)))[:, 0]
+        gains = (_entropy(total) - _entropy(below) - _entropy(total - below)) * (rises > 0)
+        best = int(gains.argmax())
+        if gains[best] > _LEAST_JUMP_NATS + np.log(len(values)):
+            yield tuple(values[start + best : start + best + 2]), float(rises[best] ** 2)
+
+
+def _entropy(counts: Array) -> Array:
+    """The summed loss of rows that are predicted by their own shares."""
+    counts = counts.clip(0)
+    return np.asarray(entr(counts).sum(axis=-1) - entr(counts.sum(axis=-1)))

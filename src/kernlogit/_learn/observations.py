@@ -18,73 +18,82 @@ from .._base.types import TINY, Array
 from .._data import duplicates
 from .._data.dataset import Dataset
 from .._data.duplicates import Duplicates
+from .related_rows import near_copies
 
-# Of a larger table, so many rows are enough to choose the kernel and the landmarks by.
+# Of a larger table, this number of rows is enough to choose the kernel and the landmarks by.
 _MOST_ROWS = 100_000
-# Up to so many rows, or cells, are sorted, so that their order changes no bit of the result.
-_SORTED_ROWS, _SORTED_CELLS = 500, 2**15
-# The unit disregards the heaviest weights of a class: this share of them, up to this number.
-_HEAVY_SHARE, _MOST_HEAVY = 0.05, 30
+# A table of up to this number of rows is sorted, so that their order changes no bit of the result.
+_SORTED_ROWS = 500
+# So is one of up to this number of cells.
+_SORTED_CELLS = 2**15
+# The unit disregards this fraction of a class's weights, the heaviest.
+_HEAVY_FRACTION = 0.05
+_MOST_DISREGARDED_ROWS = 30
 # Weights are proportional to counts if the least of them is a count up to this.
 _LARGEST_LEAST_COUNT = 10_000
-# Rows that differ only in an identifier are copies, if at least this share of rows are such.
-_HIDDEN_COPIES = 0.05
-# A row is heavy if its observation weighs this many units, and this share of the rows.
-_HEAVY_ROW, _HEAVY_ROW_SHARE = 30, 0.01
+# No observation counts for more than this number of units while the kernel is learned.
+_HEAVIEST_UNITS = 30
+# A row is heavy if it weighs more than that, and more than this fraction of all the rows.
+_HEAVY_ROW_FRACTION = 0.01
 
 
 class Observations(NamedTuple):
     data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
     sample: Dataset  # a row for each observation, weighted in units, with no heavy row
     sources: Array  # each observation's first row in the data that was observed
-    class_weights: Array  # (observations, classes that have any weight)
-    groups: Array | None
+    evidence: Array  # (observations, classes that have any weight)
+    related: Array | None  # a number for each one's set of near copies, whose labels differ
     unit: float  # the weight in `data` that is worth one observation
     has_heavy_row: bool
-    # The share of rows that copy another; but zero if most rows have a copy, as when a file was
-    # loaded twice, since then new rows will not.
-    copied_share: float
+    # The fraction of rows that copy another; but zero if most rows of a class have a copy, as
+    # when a file was loaded twice or a class was oversampled, since then new rows will not.
+    copied_fraction: float
 
 
-def observe(data: Dataset, groups: Array | None, rng: np.random.Generator) -> Observations:
+def observe(data: Dataset, finds_near_copies: bool, rng: np.random.Generator) -> Observations:
     # Which rows of the sample are copies, and so one observation.
     chosen = _sample(data, rng)
     sample = data[chosen]
-    found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
-    hidden = _behind_identifiers(sample)
-    found = hidden or found
+    near = near_copies(sample) if finds_near_copies else None
+    are_copies = near is not None and near.share_labels
+    if near and are_copies:
+        found = duplicates.find(near.rows, sample.labels, np.ones(len(sample)))
+    else:
+        found = duplicates.find(sample.rows, sample.labels, _as_counts(sample))
     rows, group_of_row = duplicates.split(found, int(rng.integers(2**63)))
+    first = rows[np.unique(group_of_row, return_index=True)[1]]
+
     # The evidence in each observation, by class. Each class has a unit of its own for that.
     shares = sample.labels.shares(np.flatnonzero(data.present))
-    evidence = _observations_in(sample, found)
+    counts = _observations_in(sample, found)
     units, totals = np.transpose(
-        [_unit_and_total(sample.weights / evidence, evidence * share) for share in shares.T]
+        [_unit_and_total(sample.weights / counts, counts * share) for share in shares.T]
     )
-    counted = shares * np.minimum(evidence[:, np.newaxis], sample.weights[:, np.newaxis] / units)
-    class_weights = np.zeros((group_of_row.max() + 1, shares.shape[1]))
-    np.add.at(class_weights, group_of_row, (counted / np.bincount(rows)[:, np.newaxis])[rows])
-    first = rows[np.unique(group_of_row, return_index=True)[1]]
+    counted = shares * np.minimum(counts[:, np.newaxis], sample.weights[:, np.newaxis] / units)
+    by_piece = (counted / np.bincount(rows)[:, np.newaxis])[rows]
+    evidence = np.column_stack([np.bincount(group_of_row, each) for each in by_piece.T])
+
     # The weights to fit with. `thinning` is the rows of each class that a sampled one stands for.
     sampled = sample.labels.totals(np.ones(len(sample)))
     thinning = data.labels.totals(data.weights > 0) / sampled.clip(TINY)
-    whole = len(chosen) == np.count_nonzero(data.weights) and not hidden
-    heavy = max(_HEAVY_ROW, _HEAVY_ROW_SHARE * len(sample))
-    merged = duplicates.merged(sample, rows, group_of_row)
     unit = _pooled_unit(units, totals * thinning[data.present])
-    # The classes keep their proportions, but all the rows together hold no more than they do.
-    in_units = merged.reweighted(thinning / thinning[data.present].min() / unit)
-    limits = _HEAVY_ROW * class_weights @ (units * thinning[data.present])
-    limits /= thinning[data.present].min() * unit
-    are_mostly_single = bool(np.mean(evidence >= 1) > 0.5)
+    # The classes keep their proportions, and the one that was thinned least keeps its weight.
+    to_units = thinning / thinning[data.present].min() / unit
+    merged = duplicates.merged(sample, rows, group_of_row)
+    in_units = merged.reweighted(to_units)
+    heaviest = _HEAVIEST_UNITS * evidence @ (units * to_units[data.present])
+    heavy = max(_HEAVIEST_UNITS, _HEAVY_ROW_FRACTION * len(sample))
+    are_mostly_single = ((counts >= 1) @ shares > shares.sum(axis=0) / 2).all()
+    is_whole = len(chosen) == np.count_nonzero(data.weights) and not are_copies
     return Observations(
-        data=merged if whole else data,
-        sample=replace(in_units, weights=np.minimum(in_units.weights, limits)),
+        data=merged if is_whole else data,
+        sample=replace(in_units, weights=np.minimum(in_units.weights, heaviest)),
         sources=chosen[first],
-        class_weights=class_weights,
-        groups=None if groups is None else groups[chosen][first],
+        evidence=evidence,
+        related=near.sets[first] if near and not are_copies else None,
         unit=unit,
-        has_heavy_row=bool((sample.weights / (shares @ units) > heavy * evidence).any()),
-        copied_share=float(1 - evidence.sum() / found.counts.sum()) * are_mostly_single,
+        has_heavy_row=bool((sample.weights / (shares @ units) > heavy * counts).any()),
+        copied_fraction=float(1 - counts.sum() / found.counts.sum()) * bool(are_mostly_single),
     )
 
 
@@ -120,26 +129,6 @@ def _as_counts(data: Dataset) -> Array:
     return counts.round()
 
 
-def _behind_identifiers(data: Dataset) -> Duplicates | None:
-    """The copies among rows that differ only in whole numbers that are different in every row."""
-    values = data.rows.dense()
-    whole = np.flatnonzero((values[:100] % 1 == 0).all(axis=0))
-    whole = np.setdiff1d(whole, list(getattr(data.rows, "pools", ()))).astype(np.intp)
-    unique = [place for place in whole if _all_differ(values[:100, place])]
-    unique = [place for place in unique if _all_differ(values[:, place])]
-    if not unique:
-        return None
-    others = data.rows.holding(np.where(np.isin(range(values.shape[1]), unique), 0, values))
-    hidden = duplicates.find(others, data.labels, np.ones(len(data)))
-    n_copies = len(data) - hidden.distinct.max() - 1
-    plain = n_copies >= _HIDDEN_COPIES * len(data) and hidden.by_chance.sum() < n_copies / 2
-    return hidden if plain else None
-
-
-def _all_differ(cells: Array) -> bool:
-    return bool((np.diff(np.sort(cells)) > 0).all())
-
-
 def _observations_in(data: Dataset, found: Duplicates) -> Array:
     """How many observations each row holds. Copies with the same label share one."""
     keys = found.distinct * len(data.classes) + data.labels.hard()
@@ -155,7 +144,7 @@ def _unit_and_total(weights: Array, counts: Array) -> tuple[float, float]:
     """
     order = np.argsort(-weights, kind="stable")
     weights, counts = weights[order], counts[order]
-    heavy = min(math.floor(_HEAVY_SHARE * counts.sum()), _MOST_HEAVY)
+    heavy = min(math.floor(_HEAVY_FRACTION * counts.sum()), _MOST_DISREGARDED_ROWS)
     weights = np.minimum(weights, weights[np.argmax(np.cumsum(counts) > heavy + 1e-9)])
     totals = np.cumsum(counts * weights)
     return weights[np.argmax(totals > (0.5 + 1e-9) * totals[-1])], totals[-1]

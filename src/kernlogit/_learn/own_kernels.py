@@ -16,6 +16,8 @@ from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
 _SAMPLED_ROWS = 1000
 # Sequences may be aligned if this share of them have one length.
 _ALIGNED_SHARE = 0.9
+# On longer sequences, windows of 8 letters do as well as those of 10, in a tenth of the time.
+_LONG_LETTERS = 250
 # An embedding gets an RBF of its own spread, and one so much wider that it is nearly linear.
 _GAMMAS = 1.0, 1 / 16
 
@@ -33,15 +35,14 @@ def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[tuple[int,
 def _defaults(rows: TableRows, place: int) -> Iterator[Kernel]:
     kind = rows.table.columns[place]
     if isinstance(kind, Sequence):
-        is_protein = kind.alphabet == "protein"
-        yield Spectrum(3, alphabet=kind.alphabet)
-        yield (
-            GappedKmer(5, 3, alphabet="protein")
-            if is_protein
-            else GappedKmer(alphabet=kind.alphabet)
-        )
         lengths = np.fromiter(map(len, rows.pools[place].cells), int)
-        if np.mean(lengths == (usual := int(np.median(lengths)))) >= _ALIGNED_SHARE and usual:
+        usual = int(np.median(lengths))
+        yield Spectrum(3, alphabet=kind.alphabet)
+        if kind.alphabet == "protein":
+            yield GappedKmer(5, 3, alphabet="protein")
+        else:
+            yield GappedKmer(8 if usual > _LONG_LETTERS else 10, 6, alphabet=kind.alphabet)
+        if np.mean(lengths == usual) >= _ALIGNED_SHARE and usual:
             yield WeightedDegree(3, alphabet=kind.alphabet, length=usual)
     elif isinstance(kind, Vector):
         cells = rows.pools[place].cells

@@ -1,7 +1,4 @@
-"""One part of the kernel as a function of free parameters, and its derivative in them.
-
-Each parameter starts at 0, where its prior is centred.
-"""
+"""The learned kernel as a function of free parameters, and its derivative in them."""
 
 from __future__ import annotations
 
@@ -10,174 +7,171 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.types import SINGLE, Array, Dtype
-from .._data.rows import DenseRows
-from .._gram.formula import Formula
-from .._gram.points import Points
+from .._base.types import SINGLE, Array
 from .._kernels.table import FAMILIES, Part
-from .encoding import PIECES, Encoding, Located
+from .encoding import PIECES, Encoding
 
-# A mixing matrix has the square of this many parameters, which no batch could support beyond.
-_MOST_MIXED = 128
-# Two levels are this far apart in the metric, as in one-hot columns.
+# A mixing matrix has the square of this number of parameters, which no batch could support beyond.
+_MOST_MIXED_NUMBERS = 128
+# The distance between two levels before any scale, as in one-hot columns.
 _LEVEL_DISTANCE = 2.0
+# How far a unit of a parameter moves the log of a feature's scale.
+_FEATURE_STEP = 1.5
+# How far it moves a row of the mixing matrix.
+_MIXING_STEP = 0.7
 
 
-class InitialValues(NamedTuple):
-    """How far a unit of each parameter moves the log of what it sets."""
+class PartPrior(NamedTuple):
+    """Where one part of the kernel starts, and how its warps may move."""
 
     family: str
-    log_amplitude: float  # at the start
-    log_width: float  # at the start, besides the number of features
-    n_segments: int  # runs of pieces that share a parameter
-    segment_step: float
-    segment_spread: float  # over about this many segments, their logs are alike
-    mixing_step: float
-    feature_step: float = 1.5
+    log_amplitude: float
+    log_width: float  # beyond the width that makes up for the number of features
+    warp_step: float  # how far a unit of a parameter moves the log of a warp's slope
+    warp_reach: float  # the pieces over which those logs are alike
 
 
 # A Laplacian of great width and amplitude is nearly a sum of one function for each column.
-INITIAL_VALUES = (
-    InitialValues("laplacian", 3.0, 3.0, PIECES, 2.0, 3.0, 0.0),
-    InitialValues("matern", 1.0, 0.7, 12, 0.7, 0.45, 0.7),
+PARTS = (
+    PartPrior("laplacian", log_amplitude=3.0, log_width=3.0, warp_step=2.0, warp_reach=3.0),
+    PartPrior("matern", log_amplitude=1.0, log_width=0.5, warp_step=0.7, warp_reach=6.0),
 )
 
 
 class Parameters(NamedTuple):
-    """Logs of factors on the initial values, except that `mixing` is added to the identity."""
+    """Views of one vector. Each is the log of a factor, but `mixing` is added to the identity."""
 
-    amplitude: Array  # (1,)
-    overall: Array  # (1,), on the inverse of every length scale
-    features: Array  # (features,), on the inverse of each one's length scale
-    segments: Array  # (numbers, segments), on the slopes of each number's warp
-    mixing: Array  # (1, numbers squared)
+    amplitudes: Array  # (parts + other summands,)
+    widths: Array  # (parts,), on the inverse of every length scale
+    features: Array  # (parts, features), on the inverse of each one's length scale
+    warps: Array  # (parts, numbers, PIECES), on the slopes, before they are smoothed
+    mixing: Array  # (mixed numbers, mixed numbers)
+
+
+class Values(NamedTuple):
+    """The kernel at some parameters."""
+
+    amplitudes: Array  # those of the other summands are factors
+    rises: Array  # (parts, numbers, PIECES)
+    heights: Array  # (parts, numbers, PIECES + 2): the last repeats the one before
+    code_scales: Array  # (parts, codes)
+    mixing: Array
+
+    def native(self) -> tuple[Array, Array, Array, Array]:
+        """As `KernelGradients.set_parameters` takes them, which is never empty."""
+        n_parts, n_numbers, n_heights = self.heights.shape
+        scales = np.ones((n_parts, max(1, n_numbers + self.code_scales.shape[1])), SINGLE)
+        scales[:, n_numbers : n_numbers + self.code_scales.shape[1]] = self.code_scales
+        heights = self.heights if n_numbers else np.zeros((n_parts, 1, n_heights))
+        mixing = self.mixing if self.mixing.size else np.ones((1, 1))
+        return heights.astype(SINGLE), mixing.astype(SINGLE), scales, self.amplitudes.astype(SINGLE)
 
 
 class Parameterisation:
-    """The map from parameters to a part, for one table."""
+    """The map from a vector of parameters to the kernel, for one table.
 
-    def __init__(self, initial: InitialValues, encoding: Encoding) -> None:
-        self.initial, self.encoding, self.family = initial, encoding, FAMILIES[initial.family]
-        rises = encoding.rises
-        self.n_numbers = count = len(rises)
-        self.n_features = count + len(encoding.codes)
-        self.log_start = -math.log(self.n_features or 1) / self.family.power - initial.log_width
-        middles = (np.cumsum(rises, axis=1) - rises / 2) / rises.sum(axis=1, keepdims=True)
-        segments = np.minimum(middles * initial.n_segments, initial.n_segments - 1).astype(np.intp)
-        if initial.n_segments == PIECES:
-            segments[:] = np.arange(PIECES)
-        self.segment_of_piece = segments + initial.n_segments * np.arange(count)[:, np.newaxis]
-        apart = np.abs(np.subtract.outer(*[np.arange(initial.n_segments)] * 2))
-        self.smoothing = np.exp(-apart / initial.segment_spread)
-        self.smoothing /= np.linalg.norm(self.smoothing, axis=0)
+    At zero, where the priors are centred, the kernel is the one that `PARTS` describes.
+    """
+
+    def __init__(self, encoding: Encoding, n_other_summands: int) -> None:
+        self._encoding = encoding
+        self._n_numbers = len(encoding.numbers)
+        n_features = len(encoding.features)
+        n_mixed = self._n_numbers if 1 < self._n_numbers <= _MOST_MIXED_NUMBERS else 0
+        self._shapes = (
+            (len(PARTS) + n_other_summands,),
+            (len(PARTS),),
+            (len(PARTS), n_features),
+            (len(PARTS), self._n_numbers, PIECES),
+            (n_mixed, n_mixed),
+        )
+        self._ends = np.cumsum([0, *map(math.prod, self._shapes)]).tolist()
+        self.size = self._ends[-1]
+        self._powers = np.array([[FAMILIES[part.family].power] for part in PARTS])
+        widths = np.array([[part.log_width] for part in PARTS])
+        self._log_starts = -math.log(n_features or 1) / self._powers - widths
+        self._log_amplitudes = [part.log_amplitude for part in PARTS] + [0.0] * n_other_summands
+        self._smoothing = np.array(list(map(_smoothing, PARTS)), SINGLE)
         # A single piece has its feature's scale, and needs no other.
-        self.segment_steps = initial.segment_step * (rises[:, 1:2] > 0)
-        self.n_mixed = count if initial.mixing_step and 1 < count <= _MOST_MIXED else 0
-        self.mixing_step = initial.mixing_step / math.sqrt(self.n_mixed or 1)
+        self._has_pieces = encoding.rises[:, 1:2] > 0
+        self._mixing_step = _MIXING_STEP / math.sqrt(n_mixed or 1)
+        self._n_native_codes = max(1, n_features) - self._n_numbers
+        self.native_size = len(PARTS) * (self._n_numbers * (PIECES + 2) + self._n_native_codes + 2)
+        self.native_size += n_mixed**2 + n_other_summands
 
-    def start(self) -> Parameters:
-        sizes = (
-            1,
-            1,
-            self.n_features,
-            (self.n_numbers, self.initial.n_segments),
-            (1, self.n_mixed**2),
-        )
-        return Parameters(*(np.zeros(size) for size in sizes))
+    def split(self, vector: Array) -> Parameters:
+        spans = zip(self._ends, self._ends[1:], self._shapes, strict=False)
+        return Parameters(*(vector[start:stop].reshape(shape) for start, stop, shape in spans))
 
+    def start(self, relevance: Array) -> Array:
+        """With each feature's share of the distances in proportion to its `relevance`."""
+        vector = np.zeros(self.size)
+        if len(relevance):
+            logs = np.log(relevance / relevance.mean())
+            self.split(vector).features[:] = logs / self._powers / _FEATURE_STEP
+        return vector
 
-class KernelPart:
-    """A part at some parameters: amplitude * profile(metric of the warped and mixed features)."""
-
-    def __init__(self, parameterisation: Parameterisation, parameters: Parameters) -> None:
-        self._parameterisation, initial, count = (
-            parameterisation,
-            parameterisation.initial,
-            parameterisation.n_numbers,
-        )
-        self.amplitude = math.exp(initial.log_amplitude + parameters.amplitude[0])
-        logs = (
-            parameterisation.log_start
-            + parameters.overall
-            + initial.feature_step * parameters.features
-        )
-        segments = parameters.segments @ parameterisation.smoothing
-        warps = parameterisation.segment_steps * segments.take(parameterisation.segment_of_piece)
-        self._rises = parameterisation.encoding.rises * np.exp(logs[:count, np.newaxis] + warps)
-        self._code_scales = _LEVEL_DISTANCE * np.exp(parameterisation.family.power * logs[count:])
-        # Heights near zero keep their digits in float32.
-        starts = np.cumsum(self._rises, axis=1) - self._rises
-        self._starts = starts - self._rises.sum(axis=1, keepdims=True) / 2
-        self._mixing = np.eye(parameterisation.n_mixed)
-        self._mixing += parameterisation.mixing_step * parameters.mixing.reshape(self._mixing.shape)
-
-    def _warped(self, rows: Located) -> Array:
-        return self._starts.take(rows.pieces) + rows.fractions * self._rises.take(rows.pieces)
-
-    def points(self, rows: Located, dtype: Dtype = SINGLE) -> Points:
-        warped = self._warped(rows)
-        numbers = warped @ self._mixing if self._mixing.size else warped
-        term = self._parameterisation.family.term(
-            self._parameterisation.n_numbers, self._code_scales
-        )
-        embedded = DenseRows(np.concatenate([numbers, rows.codes], axis=1, dtype=dtype))
-        return Points(Formula((term, self.amplitude)), embedded, dtype)
-
-    def narrowed(self, points: Points, step: float) -> Points:
-        """The same points with `overall` larger by `step`."""
-        parameterisation = self._parameterisation
-        term = parameterisation.family.term(
-            parameterisation.n_numbers, self._code_scales, math.exp(-step)
-        )
-        other = Points(Formula((term, self.amplitude)), points.rows, points.dtype)
-        other.features = points.features
-        return other
-
-    @property
-    def feature_share(self) -> float:
-        """Of a derivative in `overall`, what each of `features` has if all have the same."""
-        parameterisation = self._parameterisation
-        return parameterisation.initial.feature_step / (parameterisation.n_features or 1)
-
-    def gradient(self, rows: Located, points: Points, K: Array, slopes: Array) -> Parameters:
-        """From a symmetric derivative in this part's K, to that in the parameters."""
-        parameterisation, count = self._parameterisation, self._parameterisation.n_numbers
-        partials = points.gradient(points, slopes)
-        by_code = parameterisation.family.power * partials[:, count:].sum(axis=0)
-        partials, by_mixing = 2 * partials[:, :count], self._mixing  # a row is a column too
-        if self._mixing.size:
-            by_mixing = parameterisation.mixing_step * self._warped(rows).T @ partials
-            partials = partials @ self._mixing.T
-
-        def by_piece(values: Array) -> Array:
-            sums = np.bincount(rows.pieces.ravel(), values.ravel(), self._rises.size)
-            return sums.reshape(self._rises.shape)
-
-        # A piece lifts every row beyond it, and those within it by their fractions.
-        totals = by_piece(partials)
-        beyond = totals.sum(axis=1, keepdims=True) - np.cumsum(totals, axis=1)
-        by_log_rise = self._rises * (beyond + by_piece(partials * rows.fractions))
-        by_feature = np.append(by_log_rise.sum(axis=1), by_code)
-        by_segment = np.bincount(
-            parameterisation.segment_of_piece.ravel(),
-            (parameterisation.segment_steps * by_log_rise).ravel(),
-            count * parameterisation.initial.n_segments,
-        )
-        return Parameters(
-            np.array([np.vdot(slopes, K)], float),
-            by_feature.sum(keepdims=True),
-            parameterisation.initial.feature_step * by_feature,
-            by_segment.reshape(count, parameterisation.initial.n_segments)
-            @ parameterisation.smoothing.T,
-            by_mixing.reshape(1, -1),
+    def values(self, vector: Array) -> Values:
+        amplitudes, widths, features, warps, mixing = self.split(vector)
+        logs = self._log_starts + widths[:, np.newaxis] + _FEATURE_STEP * features
+        log_slopes = self._has_pieces * (warps.astype(SINGLE) @ self._smoothing)
+        rises = self._encoding.rises * np.exp(log_slopes)
+        rises *= np.exp(logs[:, : self._n_numbers, np.newaxis])
+        heights = np.zeros((*rises.shape[:2], PIECES + 2))
+        np.cumsum(rises, axis=2, out=heights[..., 1:-1])
+        heights[..., -1] = heights[..., -2]
+        heights -= heights[..., -1:] / 2  # near zero they keep their digits in float32
+        return Values(
+            np.exp(amplitudes + self._log_amplitudes),
+            rises,
+            heights,
+            _LEVEL_DISTANCE * np.exp(self._powers * logs[:, self._n_numbers :]),
+            np.eye(len(mixing)) + self._mixing_step * mixing,
         )
 
-    def stored(self) -> Part:
-        ends = np.column_stack([self._starts, self._starts[:, -1] + self._rises[:, -1]]).tolist()
-        counts = (len(feature.knots) for feature in self._parameterisation.encoding.numbers)
-        return Part(
-            self._parameterisation.initial.family,
-            tuple(tuple(heights[:count]) for heights, count in zip(ends, counts, strict=True)),
-            tuple(map(tuple, self._mixing.tolist())),
-            tuple(self._code_scales.tolist()),
+    def gradient(self, values: Values, native: Array) -> Array:
+        """From the derivatives that `KernelGradients.evaluate` gives, to those in the vector."""
+        vector, n_parts = np.empty(self.size), len(PARTS)
+        out = self.split(vector)
+        by_height = native[: values.heights.size].reshape(values.heights.shape)
+        native = native[values.heights.size :]
+        out.mixing[:] = self._mixing_step * native[: out.mixing.size].reshape(out.mixing.shape)
+        native = native[out.mixing.size :]
+        by_code = native[: n_parts * self._n_native_codes].reshape(n_parts, -1)
+        overall = native[by_code.size :]
+        out.amplitudes[:n_parts] = overall[:n_parts]
+        out.amplitudes[n_parts:] = overall[2 * n_parts :]
+        by_width = self._powers * overall[n_parts : 2 * n_parts, np.newaxis]
+        # A piece lifts every knot beyond it.
+        by_log_rise = values.rises * np.cumsum(by_height[..., :0:-1], axis=2)[..., :0:-1]
+        out.features[:, : self._n_numbers] = by_log_rise.sum(axis=2)
+        out.features[:, self._n_numbers :] = (
+            self._powers * by_code[:, : values.code_scales.shape[1]]
         )
+        out.widths[:] = out.features.sum(axis=1) + by_width[:, 0]
+        out.features[:] = _FEATURE_STEP * (out.features + by_width / max(1, out.features.shape[1]))
+        by_log_slope = (self._has_pieces * by_log_rise).astype(SINGLE)
+        out.warps[:] = by_log_slope @ self._smoothing.transpose(0, 2, 1)
+        return vector
+
+    def stored(self, values: Values) -> tuple[Part, ...]:
+        n_knots = [len(feature.knots) for feature in self._encoding.numbers]
+        mixings = (), tuple(map(tuple, values.mixing.tolist()))
+        return tuple(
+            Part(
+                part.family,
+                tuple(tuple(own[:count]) for own, count in zip(heights, n_knots, strict=True)),
+                mixing,
+                tuple(code_scales),
+            )
+            for part, heights, mixing, code_scales in zip(
+                PARTS, values.heights.tolist(), mixings, values.code_scales.tolist(), strict=True
+            )
+        )
+
+
+def _smoothing(part: PartPrior) -> Array:
+    """(parameters, PIECES): from a warp's parameters to the logs of its slopes."""
+    apart = np.abs(np.subtract.outer(np.arange(PIECES), np.arange(PIECES)))
+    weights = np.exp(-apart / part.warp_reach)
+    return part.warp_step * weights / np.linalg.norm(weights, axis=0)

@@ -1,169 +1,136 @@
-"""Leaving out columns: those of a wide table that show nothing alone, and those a fit ignores."""
+"""Leaving out the columns that a fit ignores, and the cells that might identify someone.
+
+A rare level, or a rare whole number, stays only if telling such cells apart shows a gain.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from scipy.special import ndtri
 
+from .._base.losses import Loss
 from .._base.types import TINY, Array
-from .._data.column_types import Category
-from .._data.rows import Rows, spread
-from .._data.table import TableRows
-from .._fit.predictor import Expansion
+from .._data.column_types import Category, ColumnType, Number
+from .._data.rows import spread
+from .._data.sampling import WeightedSample
 from .._fit.shuffling import partners, shuffled_scores
-from .encoding import Encoding
 from .learned import Learned
-from .observations import Observations
-from .validation import Fold, Gain, Trial, Validation, in_nats
+from .shared_effects import SIGNIFICANCE, shared_effect
+from .trial import Trial
 
-# A wider table is screened. The candidates are its best columns: so many, and multiples of that.
-_MOST_UNSCREENED, _FEWEST_SCREENED, _GROWTH = 200, 8, 4
-_SCREENING_ENTRIES = 2**23
-# A column may go if it is expected to gain under so many nats on all the rows, or under this share
-# of the loss. If the held-out rows object, both are multiplied by these in turn.
-_WEAK_NATS, _WEAK_SHARE, _STRICTNESS = 1.5, 1e-4, (1, 0.25, 0)
-# Together they may lose so many held-out nats, or this share, at this belief in them.
-_HARMLESS_NATS, _HARMLESS_SHARE, _BELIEF = 0.3, 1e-3, 0.8
-# Levels or whole numbers may identify people if two cells differ this often. Such a column must
-# gain this many times more, and stays only for a harm of so many standard deviations.
-_VARIED_LEVELS, _VARIED_NUMBERS, _PROOF, _DEVIATIONS = 0.95, 0.99, 3, 2
-_SHUFFLED_ROWS = 1500
-# A fit gives such levels effects even if they have none. So the labels must show one, by this many
-# standard deviations: shuffling harms the held-out rows, or all the rows of a level err alike.
-_SIGNIFICANT = 3.0
-# Whole numbers have fewer ways to fit noise, and need only so many.
-_LIKELY = 1.0
-
-
-def screened(encoding: Encoding, observed: Observations, rows: Array) -> list[Encoding]:
-    """Ever more of the columns, by how much each one alone tells of the labels in `rows`.
-
-    This is the screening of Fan and Lv (2008), "Sure independence screening for ultrahigh
-    dimensional feature space". The last candidate has every column.
-    """
-    columns = np.array([feature.column for feature in encoding.features])
-    if (count := len(np.unique(columns))) <= _MOST_UNSCREENED:
-        return [encoding]
-    rows = rows[spread(len(rows), _SCREENING_ENTRIES // len(columns))]
-    scores = _associations(encoding, observed, rows)
-    ranked = list(dict.fromkeys(columns[np.argsort(-scores, kind="stable")].tolist()))
-    sizes = _FEWEST_SCREENED * _GROWTH ** np.arange(count.bit_length())
-    return [*(encoding.only(set(ranked[:size])) for size in sizes[2 * sizes < count]), encoding]
+# Columns are idle if the fit expects them to gain, together, under this fraction of its loss.
+_IDLE_FRACTION = 0.002
+# Columns are shuffled among as many rows as this number of kernel values allows.
+_SHUFFLED_VALUES = 5e5
+_FEWEST_SHUFFLED_ROWS = 32
+_MOST_SHUFFLED_ROWS = 1000
+# Among more different cells than this, a common one must fill the fraction of the rows below.
+_FEW_LEVELS = 30
+_COMMON_FRACTION = 0.05
+# Any common cell fills this number of rows, or in a small table a fraction of them.
+_COMMON_ROWS = 10
+_SMALL_TABLE_FRACTION = 0.2
+# Whole numbers may identify someone if most of the rare ones reach this size.
+_LONG_NUMBER = 10_000
+# The labels of rare numbers are compared in this number of ranges, besides value by value.
+_RANGES = 4
 
 
-def _associations(encoding: Encoding, observed: Observations, rows: Array) -> Array:
-    """Each feature's chi-squared against the classes, in standard deviations above chance."""
-    located, by_class = (
-        encoding.locate(observed.sample.rows[rows].dense()),
-        observed.class_weights[rows],
-    )
-    weights, shares = by_class.sum(axis=1), by_class.sum(axis=0) / by_class.sum()
-    residuals = (by_class - np.outer(weights, shares)) / np.sqrt(shares + TINY)
-    starts = np.cumsum(encoding.rises, axis=1) - encoding.rises
-    heights = starts.take(located.pieces) + located.fractions * encoding.rises.take(located.pieces)
-    variances = weights @ np.square(heights - weights @ heights / weights.sum())
-    squares = np.square(residuals.T @ heights).sum(axis=0) / (variances + TINY**0.5)
-    found = [(square, 1) for square in squares.tolist()]
-    for codes in located.codes.T:
-        levels = np.unique(codes, return_inverse=True)[1]
-        sums = np.square([np.bincount(levels, each) for each in residuals.T]).sum(axis=0)
-        found.append((np.sum(sums / np.bincount(levels, weights)), max(1, levels.max())))
-    squares, freedom = np.transpose(found) * [[1], [len(shares) - 1]]
-    return (squares - freedom) / np.sqrt(2 * freedom)
+def without_idle_columns(trial: Trial, learned: Learned, rng: np.random.Generator) -> Learned:
+    """`learned` is the trial's kernel, with any blocks that have joined it since."""
+    idle = _idle_columns(trial, rng) - learned.columns_in_blocks
+    return learned.only(learned.columns - idle | _imputing(learned, idle))
 
 
-def without_idle_columns(validation: Validation, best: Trial, small: Trial, n_rows: int) -> Trial:
-    """`small` is a fit with the same kernels, and perhaps with fewer centers."""
-    variety, identifies, is_category = _variety(
-        validation.folds[0].training.rows.spread(_SHUFFLED_ROWS)
-    )
-    believed, shown, certainty = _column_gains(validation, small)
-    weak = max(_WEAK_NATS / n_rows, _WEAK_SHARE * validation.log_loss(best))
-    unproven = identifies & ~is_category & ((shown < _PROOF * weak) | (certainty < _LIKELY))
-    for column in best.learned[0].columns:
-        if identifies[column] and is_category[column] and certainty[column] < _SIGNIFICANT:
-            agreement = _level_agreement(validation.folds[0], small.functions[0], column)
-            unproven[column] = agreement < _SIGNIFICANT
-    tried = [best.learned[0].columns]
-    for share in _STRICTNESS:
-        # The more different cells a column has, the more it seems to gain by fitting noise.
-        # Each fold chooses without its held-out labels, which would else flatter the trial.
-        pairs = zip(best.learned, believed < share * weak * variety**4, strict=True)
-        kept = [_kept(learned, idle, unproven) for learned, idle in pairs]
-        if kept[0] in tried:
+def without_identifiers(trial: Trial, learned: Learned) -> Learned:
+    """`learned` is the trial's kernel, with any blocks that have joined it since."""
+    values, kinds = trial.split.train.rows.dense(), learned.table.schema.columns
+    evidence = trial.split.evidence
+    residuals = evidence - np.outer(evidence.sum(axis=1), evidence.sum(axis=0) / evidence.sum())
+    missed = trial.split.train.loss().at(trial.training_scores).residuals
+    compared = {feature.column for feature in learned.table.features}
+    for column in sorted(learned.columns):
+        common = _common_cells(values[:, column], kinds[column])
+        if common is None:
             continue
-        tried.append(kept[0])
-        learned = list(map(Learned.only, best.learned, kept))
-        new = validation.trial(learned, best.size, best.C, f"{len(kept[0])} columns", best)
-        harm = validation.gain(new, best)
-        harmless = max(_HARMLESS_NATS, _HARMLESS_SHARE * best.nats)
-        if unproven[list(tried[0] - kept[0])].all():
-            harmless += _DEVIATIONS * harm.deviation
-        if harm.expected(_BELIEF) < harmless:
-            return new
-    return best
+        is_rare = _is_rare(values[:, column], common)
+        # What the trial misses has less noise than the labels, unless it has fitted this column.
+        own = residuals if column in compared else missed
+        if not (
+            _labels_differ(values[is_rare, column], own[is_rare], kinds[column])
+            or _shuffling_harms(trial, column, common)
+        ):
+            learned = learned.without_rare_cells(column, common, values[:, column])
+    return learned
 
 
-def _variety(rows: Rows) -> tuple[Array, Array, Array]:
-    """For each column: the chance that two cells differ, whether it may identify people, and
-    whether it is a category."""
-    assert isinstance(rows, TableRows)
+def _imputing(learned: Learned, idle: set[int]) -> set[int]:
+    """The columns that fill in the missing numbers of one that is not idle."""
+    features = learned.table.features
+    return {each.imputation[0] for each in features if each.imputation and each.column not in idle}
+
+
+def _idle_columns(trial: Trial, rng: np.random.Generator) -> set[int]:
+    """Shuffling a column loses twice what leaving it out would."""
+    train, columns = trial.split.train, trial.learned.columns
+    count = _SHUFFLED_VALUES / max(1, len(trial.function.coef) * len(columns))
+    count = int(np.clip(count, _FEWEST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
+    # The rows in doubt are those that a column can gain on.
+    at = train.loss().at(trial.training_scores)
+    doubts = at.curvature.diagonal.sum(axis=1) + TINY
+    chosen = np.argsort(WeightedSample.times_of(doubts, int(rng.integers(2**63))))[:count]
+    rows, scores = train.rows[chosen], shuffled_scores(trial.function, train.rows[chosen])
+    moves = scores[1:] - scores[0]
+    curvature = Loss.against(scores[0].copy(), np.ones(len(rows))).at(scores[0].copy()).curvature
+    factors = doubts.sum() / len(rows) / (curvature.diagonal.sum(axis=1) + TINY)
     cells = np.nan_to_num(rows.dense(), nan=-1)
     variety = np.mean(cells != cells[partners(len(cells))], axis=0)
-    is_code = np.array([isinstance(kind, Category) for kind in rows.table.columns])
-    is_varied = variety > np.where(is_code, _VARIED_LEVELS, _VARIED_NUMBERS)
-    return variety, is_varied & (cells % 1 == 0).all(axis=0), is_code
+    nats = np.zeros(len(moves))
+    for column in columns:
+        nats[column] = factors @ np.sum(moves[column] * curvature.times(moves[column]), axis=1) / 4
+    # Cells that seldom differ have had little chance to show what they do.
+    nats = np.where(variety > 0, nats / np.square(variety).clip(1e-9), np.inf)
+    order = np.argsort(nats, kind="stable")
+    return columns.intersection(order[np.cumsum(nats[order]) < _IDLE_FRACTION * at.total].tolist())
 
 
-def _level_agreement(fold: Fold, function: Expansion, column: int) -> float:
-    """A z-score for a category.
-
-    It is the score test for a random effect of each level, on the residuals that the fit has when
-    the column is shuffled: Lin (1997), "Variance component testing in generalised linear models
-    with random effects".
-    """
-    codes, by_part = [], []
-    for part in fold.training, fold.held_out:
-        cells = part.rows.dense().copy()
-        codes.append(cells[:, column].copy())
-        cells[:, column] = codes[-1][partners(len(cells))]
-        scores = function.rough_scores(part.rows.holding(cells))
-        by_part.append(part.loss(fold.training.present).at(scores).residuals)
-    residuals = np.vstack(by_part)
-    residuals -= residuals.mean(axis=0)
-    levels = np.unique(np.concatenate(codes), return_inverse=True)[1]
-    squares = np.square(residuals).sum(axis=1)
-    products = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
-    variance = np.square(np.bincount(levels, squares)).sum() - squares @ squares
-    return float((products - squares.sum()) / np.sqrt(2 * max(variance, 0) + TINY**0.5))
+def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
+    """Of a column whose other cells might identify someone, and else None."""
+    if not isinstance(kind, (Category, Number)) or (cells[:_FEW_LEVELS] % 1 > 0).any():
+        return None
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    fewest_rows = max(2, min(_COMMON_ROWS, _SMALL_TABLE_FRACTION * len(cells)))
+    fraction = _COMMON_FRACTION if len(values) > _FEW_LEVELS else 0
+    is_common = counts >= max(fraction * len(cells), fewest_rows)
+    if isinstance(kind, Category):
+        common = values[is_common & (values >= 0)]
+        return common if len(common) < len(kind.levels) else None
+    rare = values[~is_common]
+    are_long = np.count_nonzero(np.abs(rare) >= _LONG_NUMBER) > len(rare) / 2
+    return values[is_common] if are_long and not (rare % 1).any() else None
 
 
-def _kept(learned: Learned, idle: Array, unproven: Array) -> set[int]:
-    """A column also stays for filling in the missing numbers of one that stays."""
-    kept = learned.columns.difference(np.flatnonzero(idle | unproven).tolist())
-    kept |= {x.imputation[0] for x in learned.table.features if x.imputation and x.column in kept}
-    return kept.difference(np.flatnonzero(unproven).tolist())
+def _is_rare(cells: Array, common: Array) -> Array:
+    return np.asarray(~np.isin(cells, common) & ~np.isnan(cells) & (cells != -1) & (cells != -2))
 
 
-def _column_gains(validation: Validation, trial: Trial) -> tuple[Array, Array, Array]:
-    """Each column's gain for a row: as each fold's fit has it, as the held-out labels show, and
-    the latter's z-score.
+def _labels_differ(cells: Array, residuals: Array, kind: ColumnType) -> bool:
+    if isinstance(kind, Number) and len(cells):
+        edges = np.sort(cells)[spread(len(cells), _RANGES + 1)[1:-1]]
+        if shared_effect(np.searchsorted(edges, cells), residuals).is_shown:
+            return True
+    return shared_effect(cells, residuals).is_shown
 
-    Shuffling a column loses twice what leaving it out would.
-    """
-    gains, weights = [], []
-    for fold, function, learned in zip(
-        validation.folds, trial.functions, trial.learned, strict=True
-    ):
-        held_out = fold.held_out[spread(len(fold.held_out), _SHUFFLED_ROWS)]
-        own, *shuffled = np.ascontiguousarray(shuffled_scores(function, held_out.rows))
-        loss = replace(held_out, weights=in_nats(held_out.weights)).loss(fold.training.present)
-        gains.append(np.zeros((2, len(shuffled))))
-        weights.append(loss.weights.sum())
-        for column in learned.columns:
-            gains[-1][:, column] = np.divide(Gain.between(shuffled[column], own, loss), 2)
-    observed, divergence = np.sum(gains, axis=0)
-    shown = [Gain(*column).expected(1) for column in zip(observed, divergence, strict=True)]
-    believed = np.array(gains)[:, 1] / np.c_[weights]
-    return believed, np.divide(shown, sum(weights)), observed / np.sqrt(divergence + TINY)
+
+def _shuffling_harms(trial: Trial, column: int, common: Array) -> bool:
+    """On the held-out rows. This shows what the cells tell only together with other columns."""
+    held_out = trial.split.held_out
+    rows = np.flatnonzero(_is_rare(held_out.rows.dense()[:, column], common))
+    rows = rows[spread(len(rows), _MOST_SHUFFLED_ROWS)]
+    if len(rows) < ndtri(SIGNIFICANCE) ** 2 or column not in trial.learned.columns:
+        return False
+    cells, loss = held_out.rows[rows].dense().copy(), trial.split.loss[rows]
+    cells[:, column] = cells[partners(len(rows)), column]
+    shuffled = trial.function.rough_scores(held_out.rows.holding(cells))
+    harms = loss.by_row(shuffled) - loss.by_row(trial.scores[rows])
+    return bool(harms.sum() > -ndtri(SIGNIFICANCE) * np.linalg.norm(harms))

@@ -2,104 +2,139 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from .._base.line_minimum import minimise
-from .._base.losses import Loss
 from .._base.types import Array
-from .._data.column_types import Category, Text
-from .._data.dataset import Dataset
-from .._data.splits import Split
+from .._data.column_types import Category, Date, Number, Text
+from .._data.rows import spread
 from .._data.table import TableRows
 from .._fit.options import Options
 from .._fit.workspace import LandmarkWorkspace
 from .._gram.linear import MOST_BLOCKS, SparseBlock
 from .._gram.ngrams import Vocabulary
-from .._kernels.base import Kernel
 from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
 from .learned import Learned
+from .screening import word_relevance
+from .shared_effects import shared_effect
+from .trial import Trial
 
-# A column has many levels if the rare ones, which batches and landmarks hardly meet, fill a good
-# share of it. A rare level has under this share of the rows, or under so many.
-_RARE, _FEW_ROWS, _RARE_SHARE, _FEWEST_LEVELS = 1 / 200, 10, 0.3, 100
-# Then each column with more levels than this gets a block, and so do up to so many pairs.
-_SEVERAL_LEVELS, _MOST_PAIRS = 20, 48
-# A pair whose combinations are nearly all different tells nothing.
-_MOST_DISTINCT_SHARE = 0.9
-# The variances, in squared log-odds, that the search starts from.
-_FIRST_VARIANCE = {"levels": 0.1, "words": 3.0, "letters": 3.0}
-# A vocabulary is made from at most this many texts.
+# A level is rare if it has under this fraction of the rows, or under the number below.
+_RARE_FRACTION = 1 / 200
+_RARE_ROWS = 10
+# The kernel does not compare a column of more levels than this, if rare ones fill much of it.
+_MOST_COMPARED_LEVELS = 100
+_MOST_RARE_FILL = 0.3
+# A column with more different cells than this may get a block.
+_FEWEST_LEVELS = 20
+# It does if that promises this fraction of the loss.
+_LEAST_GAIN = 0.002
+_MOST_PAIRS = 48
+# A pair whose combinations are different in more than this fraction of the rows tells nothing.
+_MOST_DISTINCT_FRACTION = 0.9
+# The variances, in squared log-odds, that MacKay's update starts from.
+_FIRST_VARIANCE = {"levels": 0.2, "words": 3.0, "letters": 3.0}
+# A vocabulary is made from at most this number of texts.
 _SAMPLED_TEXTS = 50_000
-# The bytes that each character of text takes as words, and as letter n-grams; and the share of
-# max_memory that text may take.
-_BYTES_PER_LETTER, _TEXT_SHARE = {"words": 6, "letters": 36}, 0.6
-
-# Variances are found with so many landmarks, in so many rounds of MacKay's update.
-_LANDMARKS, _ROUNDS = 200, 5
-# The update converges slowly, so each is raised to this power; but none exceeds this factor.
-_ACCELERATION, _LARGEST_UPDATE = 1.4, 12.0
+# Words are compared with the labels in at most this number of them.
+_SCREENED_TEXTS = 5000
+# A word that gives the label away gains this multiple of its weight.
+_TELLING_WEIGHT = 12.0
+# The bytes that each character of text takes as words, and as letter n-grams.
+_BYTES_PER_LETTER = {"words": 6, "letters": 36}
+# The fraction of max_memory that text may take.
+_TEXT_FRACTION = 0.6
+_MOST_LANDMARKS = 160
+_ROUNDS = 3
+# The update converges slowly, so each is raised to this power.
+_ACCELERATION = 1.4
+_LARGEST_UPDATE = 12.0
 # Keeps a block that the data says nothing of at the variance that it has, in degrees of freedom.
-_PRIOR_WEIGHT = 0.5
+_PRIOR_FREEDOM = 0.5
 # A block with fewer degrees of freedom than this is dropped.
 _LEAST_FREEDOM = 0.5
+# The evidence sets variances too low for a fit at the mode, so they are multiplied by this.
+_MODE_FACTOR = {"levels": 1.5, "words": 2.5, "letters": 2.5}
 _SOLVER = Solver(tol=2e-3, max_iter=4, falls_back=False, certifies=False)
 _PROBE_FORCING = 0.003
-# The held-out rows look for a common factor within these powers of ten, in such steps.
-_FACTOR_RANGE, _FACTOR_STEP = (-0.8, 1.6), 0.4
 
 
-def level_counts(rows: TableRows) -> dict[int, Array]:
-    """For each column of many levels, the rows of each."""
-    values, found = rows.dense(), {}
+def uncompared_columns(rows: TableRows) -> set[int]:
+    """Those with so many rare levels that batches and landmarks would hardly meet one twice."""
+    values, found = rows.dense(), set()
     for place, kind in enumerate(rows.table.columns):
-        if isinstance(kind, Category) and len(kind.levels) > _FEWEST_LEVELS:
+        if isinstance(kind, Category) and len(kind.levels) > _MOST_COMPARED_LEVELS:
             codes = values[:, place].astype(np.intp)
-            counts = np.bincount(codes[codes >= 0], minlength=len(kind.levels))
-            rare = counts < max(_RARE * len(rows), _FEW_ROWS)
-            if counts[rare].sum() >= _RARE_SHARE * len(rows):
-                found[place] = counts.clip(1)
+            counts = np.bincount(codes[codes >= 0])
+            is_rare = counts < max(_RARE_FRACTION * len(rows), _RARE_ROWS)
+            if counts[is_rare].sum() >= _MOST_RARE_FILL * len(rows):
+                found.add(place)
     return found
 
 
-def propose_blocks(rows: TableRows, has_many_levels: bool, memory: float) -> list[SparseBlock]:
-    """With no amplitudes yet."""
-    columns, values = rows.table.columns, rows.dense()
-    sizes = {p: len(kind.levels) for p, kind in enumerate(columns) if isinstance(kind, Category)}
-    own = [place for place, size in sizes.items() if size > _SEVERAL_LEVELS]
-    own *= has_many_levels
-    pairs = [pair for pair in combinations(sizes, 2) if {*pair} & {*own}]
-    pairs.sort(key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
-    chosen: list[tuple[int, ...]] = [(place,) for place in own]
-    for first, second in pairs[:_MOST_PAIRS]:
-        n_distinct = len(np.unique(values[:, first] + 1j * values[:, second]))
-        # A pair in which one column implies the other repeats that column's block.
-        if max(sizes[first], sizes[second]) + 1 < n_distinct < _MOST_DISTINCT_SHARE * len(values):
-            chosen.append((first, second))
-    blocks = [SparseBlock("levels", each, 0.0) for each in chosen]
-    texts = {place: rows.pooled(place) for place, kind in enumerate(columns) if type(kind) is Text}
-    for kind in _affordable(texts, rows, memory):
-        for place, cells in texts.items():
-            vocabulary = Vocabulary.of(
-                cells[:: len(cells) // _SAMPLED_TEXTS + 1], kind == "letters"
-            )
-            if len(vocabulary.terms):
-                blocks.append(SparseBlock(kind, (place,), 0.0, vocabulary.packed()))
+def proposed_blocks(trial: Trial, memory: float) -> list[SparseBlock]:
+    """For the texts, and for the equal cells whose rows share what the trial misses."""
+    rows = trial.split.train.rows
+    assert isinstance(rows, TableRows)
+    blocks = [SparseBlock("levels", columns, 0.0) for columns in _level_columns(trial, rows)]
+    texts = tuple(place for place, kind in enumerate(rows.table.columns) if type(kind) is Text)
+    for kind in affordable_terms(rows, memory) if texts else ():
+        blocks.append(with_vocabulary(SparseBlock(kind, texts, 0.0), rows, trial.split.evidence))
     if len(blocks) > MOST_BLOCKS:
-        raise ValueError(
-            f"X has too many columns of text or of many levels: at most {MOST_BLOCKS // 2}"
-        )
-    return blocks
+        raise ValueError(f"X has too many columns of many levels: at most {MOST_BLOCKS // 2}")
+    return [block for block in blocks if block.kind == "levels" or block.packed]
 
 
-def _affordable(texts: dict[int, Array], rows: TableRows, memory: float) -> list[str]:
+def _level_columns(trial: Trial, rows: TableRows) -> list[tuple[int, ...]]:
+    at = trial.split.train.loss().at(trial.training_scores)
+    values, kinds, sizes = rows.dense(), rows.table.columns, {}
+    ordered = {block.columns[0] for block in trial.learned.table.blocks}  # the monotone columns
+    single = []
+    for place, kind in enumerate(kinds):
+        cells = values[:, place]
+        if isinstance(kind, (Category, Number, Date)) and place not in ordered:
+            if (cells[:_FEWEST_LEVELS] % 1 > 0).any() or (cells % 1 > 0).any():
+                continue
+            sizes[place] = len(np.unique(cells))
+            if sizes[place] > _FEWEST_LEVELS:
+                effect = shared_effect(cells, at.residuals)
+                if effect.is_shown and effect.nats > _LEAST_GAIN * at.total:
+                    single.append(place)
+    uncompared = uncompared_columns(rows).intersection(single)
+    categories = [place for place in sizes if isinstance(kinds[place], Category)]
+    pairs = [pair for pair in combinations(categories, 2) if uncompared and {*pair} & {*single}]
+    pairs.sort(key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
+    chosen: list[tuple[int, ...]] = [(place,) for place in single]
+    for first, second in pairs[:_MOST_PAIRS]:
+        n_distinct = len(np.unique(values[:, first] * 2**26 + values[:, second]))
+        # A pair in which one column implies the other repeats that column's block.
+        if max(sizes[first], sizes[second]) < n_distinct < _MOST_DISTINCT_FRACTION * len(values):
+            chosen.append((first, second))
+    return chosen
+
+
+def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> SparseBlock:
+    """With the terms of these rows, if it is a block of texts. Telling words weigh more."""
+    if block.kind not in _BYTES_PER_LETTER:
+        return block
+    texts = np.concatenate([rows.pooled(place) for place in block.columns])
+    vocabulary = Vocabulary.of(texts[spread(len(texts), _SAMPLED_TEXTS)], block.kind == "letters")
+    if block.kind == "words" and len(vocabulary.terms):
+        sample = spread(len(texts), _SCREENED_TEXTS)
+        counts = vocabulary.counts(texts[sample], by_letters=False)
+        relevance = word_relevance(counts, evidence[sample % len(rows)])
+        vocabulary = vocabulary._replace(idf=vocabulary.idf * (1 + _TELLING_WEIGHT * relevance))
+    return block._replace(packed=vocabulary.packed())
+
+
+def affordable_terms(rows: TableRows, memory: float) -> list[str]:
     """Letter n-grams are left out where there is no room for them."""
-    n_letters = sum(sum(map(len, cells)) for cells in texts.values())
-    needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_SHARE
+    texts = [place for place, kind in enumerate(rows.table.columns) if type(kind) is Text]
+    n_letters = sum(sum(map(len, rows.pooled(place))) for place in texts)
+    needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_FRACTION
     if needed[0] > max(memory, 2**26):
         names = [list(rows.table.kinds)[place] for place in texts]
         raise MemoryError(
@@ -109,76 +144,37 @@ def _affordable(texts: dict[int, Array], rows: TableRows, memory: float) -> list
     return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]
 
 
-def weighted_blocks(
-    learned: Learned,
-    blocks: list[SparseBlock],
-    data: Dataset,
-    split: Split,
-    C: float,
-    options: Options,
-    show: Callable[[str], None],
-) -> tuple[SparseBlock, ...]:
-    """Those of the blocks that help, each with its amplitude; and then the kernel's ramps."""
-    blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / C) for each in blocks]
-    kernel = learned.changed(blocks=tuple(blocks)).kernel
-    pairs = zip(blocks, _amplitudes(data, kernel, C, split, options, show).tolist(), strict=True)
-    found = (each._replace(amplitude=amplitude) for each, amplitude in pairs if amplitude)
-    return (*found, *learned.table.blocks)
+def with_variances(trial: Trial, blocks: list[SparseBlock], options: Options) -> Learned:
+    """The trial's kernel with those of the blocks that help, each with its amplitude.
 
-
-def _amplitudes(
-    data: Dataset,
-    kernel: Kernel,
-    C: float,
-    split: Split,
-    options: Options,
-    show: Callable[[str], None],
-) -> Array:
-    """The amplitude of each of the kernel's blocks; zero for one that does not help.
-
-    The evidence sets their ratios, by the update of MacKay (1992), "Bayesian interpolation". It
-    sets them all too low for the MAP fit, so the held-out rows of `split` set a common factor.
+    The evidence sets them, by the update of MacKay (1992), "Bayesian interpolation".
     """
-    blocks, rng = kernel._formula().linear, np.random.default_rng(options.seed)
-    assert blocks is not None
-    workspace = LandmarkWorkspace(data, kernel, data.draw(_LANDMARKS, options.seed), options)
-    targets, (seen, held) = data.labels.targets(data.present), split
-    # A little weight keeps each class in the fit.
-    loss = Loss(targets, data.weights * np.bincount(seen, minlength=len(data)).clip(1e-9))
-    amplitudes = np.array([block.amplitude for block in blocks.blocks])
+    C, rng = trial.C, np.random.default_rng(options.seed)
+    blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / C) for each in blocks]
+    learned = trial.learned.with_blocks(blocks)
+    landmarks = trial.function.centers.rows.spread(_MOST_LANDMARKS)
+    # The bounds of any ramps would only slow this.
+    kernel = learned.changed(blocks=tuple(blocks)).kernel
+    workspace = LandmarkWorkspace(trial.split.train, kernel, landmarks, options)
+    amplitudes = np.array([block.amplitude for block in blocks])
     x: Array | None = None
-
-    def solved(wanted: Array) -> LandmarkIterate:
-        nonlocal x
-        assert workspace.design is not None
-        before, workspace.design = workspace.design, workspace.design.with_amplitudes(wanted)
-        problem = workspace.problem(C, loss)
-        if x is not None:  # the same scores
-            x = x.copy()
-            x[problem.n_landmarks : problem.size] *= (before.scales / workspace.design.scales)[
-                :, np.newaxis
-            ]
-        iterate = _SOLVER.solve(
-            problem, workspace.strategy, x, None if x is None else C
-        ).certificate.iterate
-        x = iterate.x
-        return iterate
-
     for _ in range(_ROUNDS):
-        squares, freedom = _block_statistics(solved(amplitudes), workspace, len(amplitudes), rng)
-        ratios = (squares / C + _PRIOR_WEIGHT) / (freedom + _PRIOR_WEIGHT)
-        amplitudes = amplitudes * np.clip(
-            ratios**_ACCELERATION, 1 / _LARGEST_UPDATE, _LARGEST_UPDATE
-        )
-        show("the variances of levels and words")
-
-    def held_out_loss(power: float) -> float:
-        show("the variances of levels and words")
-        scores = solved(amplitudes * 10**power).scores[held]
-        return Loss(targets[held], data.weights[held]).at(scores).total
-
-    power = minimise(held_out_loss, 0.0, _FACTOR_STEP, *_FACTOR_RANGE)[0] if len(held) else 0.0
-    return amplitudes * 10**power * (squares / C >= _LEAST_FREEDOM)
+        assert workspace.design is not None
+        before, workspace.design = workspace.design, workspace.design.with_amplitudes(amplitudes)
+        problem = workspace.problem(C, trial.split.train.loss())
+        if x is not None:  # the same scores
+            x[problem.n_landmarks : problem.size] *= np.c_[before.scales / workspace.design.scales]
+        solution = _SOLVER.solve(problem, workspace.strategy, x, None if x is None else C)
+        iterate = solution.certificate.iterate
+        x = iterate.x.copy()
+        squares, freedom = _block_statistics(iterate, workspace, len(blocks), rng)
+        ratios = (squares / C + _PRIOR_FREEDOM) / (freedom + _PRIOR_FREEDOM)
+        amplitudes *= np.clip(ratios**_ACCELERATION, 1 / _LARGEST_UPDATE, _LARGEST_UPDATE)
+    return trial.learned.with_blocks(
+        block._replace(amplitude=_MODE_FACTOR[block.kind] * amplitude)
+        for block, amplitude, square in zip(blocks, amplitudes.tolist(), squares, strict=True)
+        if square / C >= _LEAST_FREEDOM
+    )
 
 
 def _block_statistics(

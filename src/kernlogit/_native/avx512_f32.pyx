@@ -2,3 +2,5 @@ ctypedef float real
 
 include "tiles.pxi"
 include "pair_ascent.pxi"
+include "laplace.pxi"
+include "kernel_gradients.pxi"

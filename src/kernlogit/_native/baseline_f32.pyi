@@ -33,3 +33,31 @@ class PairAscent:
     def sweep(self, shortened: bool) -> float: ...
     def entries_read(self) -> float: ...
     def write(self, masses_by_slot: Array, shifts: Array) -> None: ...
+
+@disjoint_base
+class KernelGradients:
+    def __init__(
+        self,
+        places: Array,
+        n_numbers: int,
+        n_batches: int,
+        size: int,
+        detail_share: float,
+        overall_share: float,
+    ) -> None: ...
+    def set_parameters(
+        self, heights: Array, mixing: Array, scales: Array, amplitudes: Array
+    ) -> None: ...
+    def similarity(self, rows: Array, anchor: int, n_threads: int) -> Array: ...
+    def evaluate(
+        self,
+        rows: Array,
+        targets: Array,
+        weights: Array,
+        scores: Array,
+        held_out: Array,
+        others: Array,
+        gradients: Array,
+        n_threads: int,
+        enough_nats: float = ...,
+    ) -> bool: ...

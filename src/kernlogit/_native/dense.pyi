@@ -4,7 +4,6 @@ PIECE_SIZE: int
 GATHER_ENTRIES: int
 
 def subtract_product(out: Array, a: Array, b: Array, lower: bool, n_threads: int) -> None: ...
-def add_symmetric(out: Array, a: Array, b: Array, upper: bool, n_threads: int) -> None: ...
 def add_curvature(
     out: Array,
     panels: list[tuple[int, int, Array]],

@@ -44,8 +44,6 @@ cdef Gemm sgemm = scipy_gemm("sgemm"), dgemm = scipy_gemm("dgemm")
 cdef enum:
     PIECE = 192
     GATHERED = 256
-    # Thin pieces waste little of a triangle.
-    THIN = 64
 
 PIECE_SIZE = PIECE
 GATHER_ENTRIES = 2 * GATHERED * PIECE
@@ -90,34 +88,6 @@ def subtract_product(
             b"T", b"N", width, height, <int>a.shape[1], <floating>-1,
             &b[0, 0], leading(b), &a[row, 0], leading(a), &out[row, 0], leading(out),
         )
-
-
-cdef void mirror_rows(floating* matrix, Py_ssize_t size, Py_ssize_t first) noexcept nogil:
-    """Copy THIN rows of the lower triangle to the upper."""
-    cdef Py_ssize_t i, j
-    cdef Py_ssize_t stop = min(size, first + THIN)
-    for j in range(stop):
-        for i in range(max(first, j + 1), stop):
-            matrix[j * size + i] = matrix[i * size + j]
-
-
-def add_symmetric(
-    floating[:, ::1] out, const floating[:, ::1] a, const floating[:, ::1] b, bint upper,
-    int n_threads,
-):
-    """out += a @ b.T, where all that is symmetric. If `upper`, a is upper triangular."""
-    cdef int size = <int>out.shape[0], inner = <int>a.shape[1]
-    cdef int count = (size + THIN - 1) // THIN
-    cdef int task, row, height, first
-    for task in prange(count, nogil=True, schedule="dynamic", num_threads=n_threads):
-        row = (count - 1 - task) * THIN
-        height = min(<int>THIN, size - row)
-        first = row if upper else 0
-        gemm(
-            b"T", b"N", row + height, height, inner - first, <floating>1,
-            &b[0, first], inner, &a[row, first], inner, &out[row, 0], size,
-        )
-        mirror_rows(&out[0, 0], size, row)
 
 
 cdef struct Panel:

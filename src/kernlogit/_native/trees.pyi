@@ -1,8 +1,6 @@
 from numpy import ndarray as Array
 from typing_extensions import disjoint_base
 
-MOST_SCORES: int
-
 @disjoint_base
 class Grower:
     def __init__(

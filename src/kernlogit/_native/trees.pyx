@@ -14,10 +14,8 @@ import numpy as np
 cdef enum:
     BINS = 256
     SET_BYTES = 32
-    MOST_SUMS = 17
+    SPARE_BINS = 2  # after a feature's histograms
     ROWS_AT_ONCE = 128  # they pass through one tree together, so their loads overlap
-
-MOST_SCORES = MOST_SUMS - 1
 
 cdef struct Search:
     int n_bins
@@ -68,18 +66,19 @@ cdef double order_levels(const double* histogram, Search search, int* order) noe
     return search.level_price * max(freedom - 1, 0)
 
 
-cdef double best_split(const double* histogram, Search search, uint8_t* members) noexcept nogil:
-    """Write the best set of one feature's bins, and return its gain."""
+cdef double best_split(
+    const double* histogram, Search search, double* spare, uint8_t* members
+) noexcept nogil:
+    """Write the best set of one feature's bins, and return its gain. `spare` has two bins."""
     cdef int order[BINS]
-    cdef double below[MOST_SUMS]
-    cdef double above[MOST_SUMS]
+    cdef double* below = spare
+    cdef double* above = spare + search.n_sums
     cdef const double* sums
     cdef double unsplit, best = 0, gain
     cdef int place, k, cut = BINS
-    memset(below, 0, sizeof(below))
-    memset(above, 0, sizeof(above))
-    for k in range(search.n_sums):
-        for place in range(search.n_bins):
+    memset(spare, 0, 2 * search.n_sums * sizeof(double))
+    for place in range(search.n_bins):
+        for k in range(search.n_sums):
             above[k] += histogram[place * search.n_sums + k]
     for place in range(search.n_bins):
         order[place] = place
@@ -151,12 +150,12 @@ cdef class Grower:
         self, bins, int n_ordered, int n_candidates, int n_scores, int depth, double ridge,
         double level_price,
     ):
-        assert n_scores <= MOST_SCORES
         self.bins, self.n_ordered, self.depth = bins, n_ordered, depth
         self.ridge, self.level_price = ridge, level_price
         sizes = self.sizes = bins.max(axis=1).astype(np.int32) + 1
         self.rows, self.row_nodes = np.empty((2, bins.shape[1] + 1), np.int32)
-        self.histograms = np.empty((n_candidates, np.max(sizes) * (1 + n_scores) << depth))
+        n_bins = (np.max(sizes) << depth) + SPARE_BINS
+        self.histograms = np.empty((n_candidates, n_bins * (1 + n_scores)))
 
     def grow(self, const double[:, ::1] sides, const int32_t[::1] candidates, int n_threads):
         """Return each node's feature and set, and each row's leaf.
@@ -228,7 +227,10 @@ cdef class Grower:
         )
         subtract_siblings(histograms, counts, first, size)
         for node in range(first, 2 * first + 1):
-            gains[node] = best_split(histograms + node * size, search, sets + node * SET_BYTES)
+            gains[node] = best_split(
+                histograms + node * size, search, histograms + (size << self.depth),
+                sets + node * SET_BYTES,
+            )
 
 
 cdef void add_leaves(

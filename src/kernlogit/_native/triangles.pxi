@@ -1,5 +1,5 @@
 # Triangular solves and Cholesky factors of a few hundred columns: 1.2 to 1.4 times as fast as
-# LAPACK, which saves `learn` 5 to 10%. PANEL rows go across the lanes, as in a matrix product.
+# LAPACK. PANEL rows go across the lanes, as in a matrix product.
 
 cdef void transpose(
     const real* source, Py_ssize_t source_stride, Py_ssize_t height, Py_ssize_t width,
@@ -52,22 +52,34 @@ cdef inline void rescale(real* target, real factor, const real* other, real shar
         store(target + j * LANES, fma(splat(factor), load(target + j * LANES), part))
 
 
-cdef void substitute(
-    real* packed, const real* lower, Py_ssize_t stride, Py_ssize_t size
-) noexcept nogil:
+# Entry (i, k) of a lower triangle is at (i // PANEL) * panel_step + (i % PANEL) * row_step
+# + k * column_step. That covers plain rows, and rows that are packed in panels.
+cdef struct Triangle:
+    const real* values
+    Py_ssize_t panel_step
+    Py_ssize_t row_step
+    Py_ssize_t column_step
+
+
+cdef inline Triangle plain_triangle(const real* values, Py_ssize_t stride) noexcept nogil:
+    return Triangle(values, PANEL * stride, stride, 1)
+
+
+cdef inline void substitute(real* packed, Triangle lower, Py_ssize_t size) noexcept nogil:
     cdef const real* rows[ROWS]
     cdef real* own
-    cdef Py_ssize_t group, first, i, k
+    cdef Py_ssize_t group, first, row, i, k, step = lower.column_step
     for group in range(ceil_div(size, ROWS)):
         first = group * ROWS
         for i in range(ROWS):
-            rows[i] = lower + min(first + i, size - 1) * stride
-        subtract_rows(packed + first * PANEL, packed, PANEL, rows, 1, first)
+            row = min(first + i, size - 1)
+            rows[i] = lower.values + row // PANEL * lower.panel_step + row % PANEL * lower.row_step
+        subtract_rows(packed + first * PANEL, packed, PANEL, rows, step, first)
         for i in range(min(<Py_ssize_t>ROWS, size - first)):
             own = packed + (first + i) * PANEL
             for k in range(i):
-                rescale(own, 1, packed + (first + k) * PANEL, -rows[i][first + k])
-            rescale(own, 1 / rows[i][first + i], own, 0)
+                rescale(own, 1, packed + (first + k) * PANEL, -rows[i][(first + k) * step])
+            rescale(own, 1 / rows[i][(first + i) * step], own, 0)
 
 
 cdef bint factor_corner(real* packed, Py_ssize_t start, Py_ssize_t size) noexcept nogil:
@@ -99,15 +111,15 @@ cdef inline void pack_rows(
     transpose(rows, stride, height, width, packed, PANEL)
 
 
-def solve_rows(real[:, :] rows, const real[:, :] lower, bint upper, int n_threads):
-    """Replace each row r by lower^-1 r. If the rows are `upper` triangular, zeros are skipped."""
+def solve_rows(real[:, :] rows, const real[:, :] lower, int n_threads):
+    """Replace each row r by lower^-1 r."""
     cdef Py_ssize_t size = lower.shape[0], room = round_up(size, ROWS) * PANEL
     cdef Py_ssize_t stride = rows.strides[0] // <Py_ssize_t>sizeof(real)
     cdef Py_ssize_t lower_stride = lower.strides[0] // <Py_ssize_t>sizeof(real)
     buffer = np.empty(n_threads * room + 16, DTYPE)
     cdef real* scratch = first_aligned(buffer)
     cdef real* packed
-    cdef Py_ssize_t row, height, first
+    cdef Py_ssize_t row, height
     cdef unsigned mode
     for row in prange(
         0, rows.shape[0], PANEL, nogil=True, schedule="dynamic", num_threads=n_threads
@@ -115,10 +127,9 @@ def solve_rows(real[:, :] rows, const real[:, :] lower, bint upper, int n_thread
         mode = flush_subnormals()
         packed = scratch + threadid() * room
         height = min(<Py_ssize_t>PANEL, rows.shape[0] - row)
-        first = row if upper else 0
-        pack_rows(&rows[row, first], stride, height, size - first, packed)
-        substitute(packed, &lower[first, first], lower_stride, size - first)
-        transpose(packed, PANEL, size - first, height, &rows[row, first], stride)
+        pack_rows(&rows[row, 0], stride, height, size, packed)
+        substitute(packed, plain_triangle(&lower[0, 0], lower_stride), size)
+        transpose(packed, PANEL, size, height, &rows[row, 0], stride)
         restore_mode(mode)
 
 
@@ -136,7 +147,7 @@ def cholesky(real[:, :] matrix):
             row = panel * PANEL
             height = min(<Py_ssize_t>PANEL, size - row)
             pack_rows(&matrix[row, 0], stride, height, row + height, packed)
-            substitute(packed, &matrix[0, 0], stride, row)
+            substitute(packed, plain_triangle(&matrix[0, 0], stride), row)
             definite = factor_corner(packed, row, height)
             if not definite:
                 break

@@ -30,7 +30,7 @@ def to_onnx(
     model: Predictor, prefix: str = "kl", dtypes: Sequence[Dtype] | None = None, raw: bool = False
 ) -> ModelProto:
     """`dtypes` are those of a table's inputs. With `raw`, scores stand in for probabilities."""
-    schema, (centers, coef, intercept, linear) = model.schema, model.function
+    schema, (centers, coef, intercept, linear, trees) = model.schema, model.function
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
@@ -51,6 +51,8 @@ def to_onnx(
     scores += np.maximum(widened(intercept[np.newaxis]), _NEVER)
     if linear:
         scores += tables.linear_scores(linear.blocks, linear.ids, widened(linear.coef), rows)
+    if trees:
+        scores += tables.tree_features(trees, rows) @ widened(np.eye(len(intercept)))
     labels, shape = _labels(model), [None, len(model.classes)]
     if model.multilabel:
         label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=outputs[0])

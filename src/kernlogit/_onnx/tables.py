@@ -19,9 +19,9 @@ from .._data.column_types.dates import DATE_RANGE
 from .._data.column_types.numbers import LARGEST
 from .._data.table import TableSchema
 from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
-from .._gram.linear import ID_BITS, SparseBlock, SparseBlocks
+from .._gram.linear import ID_BITS, MISSING_KEY, SparseBlock, SparseBlocks
 from .._gram.ramps import Ramps
-from .._gram.trees import BINS, Trees, bin_shifts, narrowed
+from .._gram.trees import BINS, TableTrees, Trees, bin_shifts, narrowed
 from .graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor
 
 
@@ -186,13 +186,14 @@ def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) 
     for number, block in enumerate(linear.blocks):
         size, own = 1 << ID_BITS // len(block.columns), ids >> ID_BITS == number
         if block.kind != "levels":
-            features = _dense_features(linear, block, table).apply("Cast", to=SINGLE)
-            parts.append(
-                features.apply("Cast", to=DOUBLE) @ (coef[own] * math.sqrt(block.amplitude))
-            )
+            features = _dense_features(linear, block, table)
+            parts.append(features @ (coef[own] * math.sqrt(block.amplitude)))
             continue
         codes = (
-            table.columns([c]).apply("Cast", to=INTEGER).apply("Mod", size) for c in block.columns
+            _clipped(table.columns([column]).or_else(MISSING_KEY), MISSING_KEY, -MISSING_KEY)
+            .apply("Cast", to=INTEGER)
+            .apply("Mod", size)
+            for column in block.columns
         )
         keys = reduce(lambda first, second, size=size: first * size + second, codes)  # type: ignore[misc]
         places = keys.apply("Reshape", np.array([-1])).apply(
@@ -208,10 +209,19 @@ def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) 
 
 def _dense_features(linear: SparseBlocks, block: SparseBlock, table: Tensor) -> Tensor:
     if linear.trees and block.kind == "trees":
-        return tree_sums(linear.trees.trees, embed(linear.trees.ranks, table))
+        return tree_features(linear.trees, table)
     fill, knots = Ramps.unpacked(block.packed)
     climbed = (table.columns(block.columns).or_else(fill) - knots[:-1]) / np.diff(knots)
-    return climbed.within(0.0, 1.0)
+    return _in_single(climbed.within(0.0, 1.0))
+
+
+def tree_features(source: TableTrees, table: Tensor) -> Tensor:
+    return _in_single(tree_sums(source.trees, embed(source.ranks, table)))
+
+
+def _in_single(values: Tensor) -> Tensor:
+    """Rounded as Python holds them."""
+    return values.apply("Cast", to=SINGLE).apply("Cast", to=DOUBLE)
 
 
 def _feature(feature: Feature, table: Tensor) -> Tensor:

@@ -10,13 +10,15 @@ from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
 from .._fit.predictor import Expansion, Fit, LinearPart, Predictor
 from .._gram.bits import Packed, are_bits
+from .._gram.embedding import Embedding
 from .._gram.maps import Bits
 from .._gram.points import Points
+from .._gram.trees import TableTrees, Trees
 from .._kernels import dot
 from .._kernels.base import Kernel
 from .description import Plain
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def require_known(version: object, what: str) -> None:
@@ -57,6 +59,7 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
         "multilabel": predictor.multilabel,
         "result": fit.result,
         "held_out_log_loss": fit.held_out_log_loss,
+        "trees": predictor.function.trees and predictor.function.trees.trees.packed(),
         "sparse_part": linear and {name: getattr(linear, name) for name in LinearPart._fields[1:]},
     }
 
@@ -69,9 +72,24 @@ def fit_from(fields: dict[str, Plain]) -> Fit:
     formula = kernel._formula()
     linear = LinearPart(formula.linear, **fields["sparse_part"]) if formula.linear else None
     centers = Points(formula.without_linear, rows)
-    function = Expansion(centers, coef, np.atleast_1d(fields["intercept"]), linear)
+    function = Expansion(
+        centers, coef, np.atleast_1d(fields["intercept"]), linear, trees_of(fields)
+    )
     predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
     return Fit(predictor, *(fields[name] for name in Fit._fields[1:]))
+
+
+def trees_of(fields: dict[str, Plain]) -> TableTrees | None:
+    """They split on the features of the learned kernel."""
+    if fields["trees"] is None:
+        return None
+    firsts = (term.maps[0] for term in fields["kernel"]._formula().terms)
+    embedding = next(first for first in firsts if isinstance(first, Embedding))
+    ranks = Embedding.by_rank(embedding.table, embedding.features)
+    trees = Trees.unpacked(fields["trees"], len(ranks.warps), len(ranks.features))
+    if trees.values.shape[2] != np.size(fields["intercept"]):
+        raise ValueError("its trees do not match its classes")
+    return TableTrees(ranks, trees)
 
 
 def read_centers(fields: dict[str, Plain]) -> tuple[Schema, Rows]:

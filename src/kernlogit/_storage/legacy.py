@@ -24,7 +24,8 @@ _OLD_MODULES = {"_formulas", "_inputs", "_losses", "_models", "_operators", "_so
 
 def model_fields(fields: dict[str, Plain]) -> dict[str, Plain]:
     """A file's header, or a pickled model's state."""
-    return {"multilabel": False, "sparse_part": None, "held_out_log_loss": None} | fields
+    added = dict.fromkeys(["sparse_part", "trees", "held_out_log_loss"])
+    return {"multilabel": False, **added, **fields}
 
 
 def kernel_description(old: Plain) -> Plain:

@@ -26,18 +26,19 @@ from .._gram.bits import Packed
 from .._kernels.base import Kernel, require_kernel, table_of
 from . import description, legacy
 from .description import Plain
-from .fields import FORMAT_VERSION, read_centers, require_known
+from .fields import FORMAT_VERSION, read_centers, require_known, trees_of
 
 # Centers among which a kernel that holds a function is sampled, and how well it must agree.
 _SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
 
 _NUMBERS = ("C", "objective", "gap")
 _FLAGS = ("fit_intercept", "converged", "exact", "multilabel")
+_PLAIN_FIELDS = ("held_out_log_loss", "trees")
 _RESULT_ARRAYS = ("x", "history")
 _SPARSE_ARRAYS = ("ids", "coef", "sample")
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
-    *(AttributeError, LookupError, TypeError, ValueError),
+    *(AttributeError, LookupError, StopIteration, TypeError, ValueError),
 )
 
 
@@ -60,7 +61,7 @@ def write(path: str | os.PathLike[str], fields: dict[str, Plain]) -> None:
 
 def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
     result, centers, classes = fields["result"], fields["centers"], fields["classes"]
-    header = {name: fields[name] for name in (*_FLAGS, "feature_names", "held_out_log_loss")}
+    header = {name: fields[name] for name in (*_FLAGS, *_PLAIN_FIELDS, "feature_names")}
     header["kernel"] = description.describe(fields["kernel"])
     header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
     arrays = {name: fields[name] for name in (*_NUMBERS, "coef", "intercept")}
@@ -201,7 +202,8 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
             raise ValueError("the shapes of its sparse part do not agree")
         fields["sparse_part"] = part | {"new_levels": tuple(header["new_levels"])}
     result = header["result"] | {name: arrays[f"result_{name}"] for name in _RESULT_ARRAYS}
-    return fields | {
+    fields |= {name: header[name] for name in _PLAIN_FIELDS}
+    fields |= {
         "kernel": kernel,
         "classes": classes,
         "centers": centers,
@@ -209,8 +211,9 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         "intercept": intercept if per_class else float(intercept),
         "feature_names": None if names is None else tuple(names),
         "result": OptimizeResult(result),
-        "held_out_log_loss": header["held_out_log_loss"],
     }
+    trees_of(fields)  # so that damaged ones are refused now
+    return fields
 
 
 def _decode_centers(header: dict[str, Plain], arrays: dict[str, Array]) -> Plain:

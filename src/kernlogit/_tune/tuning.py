@@ -19,7 +19,6 @@ from .._fit.landmarks import choose_landmarks
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._fit.train import train
-from .._kernels.table import without_trees
 from .choice import Tuner
 
 Trials: TypeAlias = "np.recarray[tuple[int], np.dtype[np.record]]"
@@ -52,7 +51,7 @@ def tune(
     with parallel.limit(options.n_threads), progress_bar(progress, "tune", " trials") as show:
         data = pipeline.read(X, y, sample_weight, candidates[0], options)
         landmarks = choose_landmarks(data, options)
-        resolved = list(map(without_trees, kernel_argument.resolve(candidates, data, options)))
+        resolved = kernel_argument.resolve(candidates, data, options)
         split_by = next(data.each()) if isinstance(data, MultilabelDataset) else data
         asked = splits.requested(
             cv, groups, X, replace(split_by, weights=data.weights), options.seed

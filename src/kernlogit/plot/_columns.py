@@ -170,8 +170,8 @@ def effects(
     Examples
     --------
     >>> rows = [{"site": "ab"[dose % 2], "dose": dose} for dose in range(40)]
-    >>> [ax.get_xlabel() for ax in kl.plot.effects(kl.learn(rows, np.arange(40) > 25), rows)]
-    ['dose']
+    >>> kl.plot.effects(kl.learn(rows, np.arange(40) > 25), rows)[0].get_xlabel()
+    'dose'
     """
     source = getattr(model, "best_estimator_", model)
     while hasattr(source, "steps"):

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from ..._data.splits import Validation
 from ..._kernels.base import Kernel
-from ..._learn.learning import Settings, learn
+from ..._learn.arguments import Arguments
+from ..._learn.learning import learn
 from ..fit import ClassWeight
 from ..model import model_of
 from .base import Classifier, check_is_fitted
@@ -67,15 +68,27 @@ class LearnedKernelClassifier(Classifier):
         X: Data,
         y: Data,
         sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
+        groups: ArrayLike | str | Literal[False] | None = None,
+        time: ArrayLike | str | Literal[False] | None = None,
+        validation: tuple[Data, ...] | None = None,
     ) -> Self:
-        """Learn the kernel, and fit. `groups` is as in `learn`."""
-        data = self._converted(X), self._labels(y), sample_weight
-        settings = Settings(
-            self.kinds, self.categorical, self.monotone, self.cv, self.n_landmarks, self.progress
+        """Learn the kernel, and fit. `groups`, `time` and `validation` are as in `learn`."""
+        given = Arguments(
+            self._converted(X),
+            self._labels(y),
+            sample_weight,
+            groups,
+            time,
+            validation,
+            self.kinds,
+            self.categorical,
+            self.monotone,
+            self.cv,
+            self.n_landmarks,
+            self.progress,
         )
-        options = self._options(n_landmarks=None)  # `settings` has it, since it may be "auto"
-        model = model_of(learn(*data, groups, settings, options))
+        options = self._options(n_landmarks=None)  # `given` has it, since it may be "auto"
+        model = model_of(learn(given, options))
         self.kernel_ = model.kernel
         return self._set_fitted(model, X)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -121,7 +122,7 @@ def mostly(cells: Sequence[object], parse: Callable[[object], object]) -> bool:
 
 
 def strays_among(column: Column, parsed: Sequence[float | None]) -> tuple[str, ...] | None:
-    """The commonest cells that were not parsed, or None if they are too many to be strays.
+    """Checksums of the commonest cells that were not parsed; None if those are too many for strays.
 
     `parsed` has an entry for each of `column.filled`.
     """
@@ -133,7 +134,12 @@ def strays_among(column: Column, parsed: Sequence[float | None]) -> tuple[str, .
     is_lone = counts[failed].sum() == 1 and len(cells) > 3
     if texts and not (is_lone or (few and len(cells) - len(texts) >= _FEWEST_VALUES)):
         return None
-    return tuple(sorted(texts[:_MOST_STORED_STRAYS]))
+    return tuple(sorted(map(_checksum, texts[:_MOST_STORED_STRAYS])))
+
+
+def _checksum(text: str) -> str:
+    """It is so short that it gives no cell away."""
+    return f"#{zlib.crc32(text.encode(errors='replace')) % 2**16:04x}"
 
 
 def parse_all(column: Column, parse: Parser, strays: Sequence[str], expected: str) -> Array:
@@ -143,7 +149,9 @@ def parse_all(column: Column, parse: Parser, strays: Sequence[str], expected: st
     failed = [
         place
         for place, value in enumerate(values)
-        if value is None and spelling.level(found[place]) not in strays
+        # Files of format 3 and before hold the strays themselves.
+        if value is None
+        and not {(text := spelling.level(found[place])), _checksum(text)} & {*strays}
     ]
     if failed and np.isin(places, failed).sum() > _STRAY_SHARE * len(places):
         # A lone word, such as "unknown", is no sign of another spelling.

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -119,6 +120,21 @@ class Category(ColumnType):
         key = (by_number or by_text).encode(errors="surrogatepass")
         return UNSEEN - 1 - digest(key) if self.is_open else UNSEEN
 
+    def only(self, kept: Array, is_open: bool) -> Category:
+        """With the levels of a mask. Nothing is left of the others' text."""
+        levels = tuple(compress(self.levels, kept))
+        spellings = tuple(x for x in self.spellings if (code := self.code(x)) < 0 or kept[code])
+        blank_code = self.blank_code
+        if blank_code >= 0:
+            blank_code = int(kept[:blank_code].sum()) if kept[blank_code] else MISSING
+        return Category(levels, spellings, self.keeps_case, blank_code, is_open)
+
+    def recoded(self, codes: Array, wider: Category) -> Array:
+        """From codes under a category that has these levels and others."""
+        # Each of the others reads as `code` will read it later, but has no code of its own.
+        by_code = np.array([*map(self.code, wider.levels), UNSEEN, self.blank_code], DOUBLE)
+        return by_code.clip(UNSEEN)[np.maximum(codes, UNSEEN).astype(np.intp)]
+
     def _is_recoding(self, unseen: Sequence[object], n_rows: int) -> bool:
         """Whether a column with no known level holds the same levels under other names."""
         numbers = [spelling.number(cell) for cell in unseen]
@@ -179,10 +195,11 @@ class Ordinal(ColumnType):
 
     @classmethod
     def recognise(cls, column: Column, asked: str | None = None) -> Self | None:
-        if column.order is None:
+        order = column.declared_levels if asked and column.order is None else column.order
+        if order is None:
             return None
-        levels = tuple(map(spelling.level, column.order))
-        return cls(levels, tuple(sorted({*map(str, column.order)}.difference(levels))))
+        levels = tuple(map(spelling.level, order))
+        return cls(levels, tuple(sorted({*map(str, order)}.difference(levels))))
 
     @cached_property
     def category(self) -> Category:

@@ -21,7 +21,6 @@ from ..._data.moments import Moments
 from ..._data.rows import Rows, spread
 from ..._data.sampling import WeightedSample
 from ..._data.schema import Schema, feature_names
-from ..._gram.linear import DesignMatrix
 from ..._gram.points import Points
 from ..workspace import RemoteData
 from .graphs import Delayed, Value, as_node, dask, tree_reduce
@@ -125,9 +124,9 @@ class Chunks(RemoteData):
         ]
         return tree_reduce(parts, lambda rows, more: rows.joined([more]))
 
-    def shards(self, landmarks: Points, memory: float, design: DesignMatrix | None) -> DaskShards:
+    def shards(self, landmarks: Points, memory: float) -> DaskShards:
         return DaskShards(
-            self.datasets, self.sizes, landmarks, design, self.present, memory, self.n_threads
+            self.datasets, self.sizes, landmarks, self.present, memory, self.n_threads
         )
 
 

@@ -9,7 +9,6 @@ from ..._base import parallel
 from ..._base.losses import Loss
 from ..._base.types import Array
 from ..._data.dataset import Dataset
-from ..._gram.linear import DesignMatrix, SparseBlocks
 from ..._gram.operators import Strips
 from ..._gram.points import Points
 from ..._optimize.shard import Answer, Shard, Shards, add
@@ -22,18 +21,14 @@ class DaskShards(Shards):
         chunks: Sequence[Delayed],
         sizes: Sequence[int],
         landmarks: Points,
-        design: DesignMatrix | None,
         present: Array,
         memory: float,
         n_threads: int,
     ) -> None:
         self.memory, self._n_threads = memory, n_threads
-        self.n_linear = len(design.ids) if design else 0
         bare = landmarks.like(landmarks.rows)  # with no features made yet
-        shared, shards = (
-            as_node((bare, design.source if design else None, present, memory / sum(sizes))),
-            [],
-        )
+        shared = as_node((bare, present, memory / sum(sizes)))
+        shards = []
         for index, home in enumerate(_homes(chunks, sizes)):
             with dask.annotate(
                 **({"workers": [home], "allow_other_workers": True} if home else {})
@@ -82,13 +77,10 @@ def balance(
     return homes
 
 
-def _make_shard(
-    data: Dataset, index: int, shared: tuple[Points, SparseBlocks | None, Array, float]
-) -> Shard:
-    landmarks, linear, present, row_memory = shared
-    design = linear.design(data.rows) if linear else None
+def _make_shard(data: Dataset, index: int, shared: tuple[Points, Array, float]) -> Shard:
+    landmarks, present, row_memory = shared
     loss = Loss(data.labels.targets(present), data.weights)
-    return Shard(Strips(data.rows, landmarks, row_memory * len(data)), loss, index, design)
+    return Shard(Strips(data.rows, landmarks, row_memory * len(data)), loss, index)
 
 
 def _call(

@@ -1,0 +1,107 @@
+"""How `learn` fares on later dates and new groups, with other seeds, and without each decision."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GroupShuffleSplit
+
+import kernlogit as kl
+
+from .data import table, whole_table
+from .peers import OURS
+from .rows import TABLES
+
+KEYS = {
+    "bundesliga": {"time": "Date"},
+    "flights_delay": {"time": "time_hour"},
+    "police_force": {"time": "response_datetime"},
+    "weather_aus": {"time": "Date"},
+    "nls_union": {"groups": "idcode"},
+    "storms": {"groups": "name"},
+}
+# What each decision's stage is replaced by, to turn it off.
+WITHOUT = {
+    "Nothing": {},
+    "More than 160 centers": {"sizes.missed_fraction": lambda *_: 0.0},
+    "Moving C": {"scale.log_factor": lambda *_: 0.0, "scale.for_clean_labels": lambda _: 1.0},
+    "Trees": {"boosting.tried": lambda *_: None},
+    "Effects of levels and words": {"sparse_part.proposed_blocks": lambda *_: []},
+    "Scales and columns by screening": {
+        "screening._chances": np.ones_like,
+        "screening._DOUBT_NATS": 1e9,
+    },
+    "Leaving idle columns out": {"selection._idle_columns": lambda *_: set()},
+    "Leaving rare cells out": {"selection._common_cells": lambda *_: None},
+    "A second start near chance": {"trial._NEAR_CHANCE": np.inf},
+}
+ABLATED = [
+    *("alzheimers", "amazon_access", "bundesliga", "churn", "fine_foods", "hiva", "hotel_bookings"),
+    *("hpc", "nls_union", "phoneme", "qsar_biodeg", "segment", "soybean", "vowel"),
+]
+ORDINARY = [*TABLES["small_tables"], *TABLES["mid_tables"], *TABLES["class_tables"]]
+
+
+def loss_on_known_classes(proba, classes, y):
+    places = pd.Index(classes).get_indexer(y)
+    return float(-np.log(proba[np.arange(len(y)), places][places >= 0]).mean())
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_later_rows(race, notes, tiny, name):
+    X, y = whole_table(name, tiny)
+    ((argument, column),) = KEYS[name].items()
+    if column not in X:  # the table was generated
+        days = pd.Timestamp("2020") + pd.to_timedelta(np.arange(len(X)) // 3, "D")
+        X[column] = days if argument == "time" else days.day_of_year
+    if argument == "time":
+        train, test = np.split(np.argsort(X[column].to_numpy(), kind="stable"), [int(0.7 * len(X))])
+    else:
+        splitter = GroupShuffleSplit(1, test_size=0.3, random_state=0)
+        train, test = next(splitter.split(X, groups=X[column]))
+    train, test = train[-60_000:], test[:20_000]
+    seen, new = X.iloc[train], X.iloc[test]
+    model = race("later_rows", OURS, lambda: kl.learn(seen, y[train]), once=True)
+    models = {
+        "defaults": model,
+        "told": kl.learn(seen, y[train], **KEYS[name]),
+        "at_random": kl.learn(seen, y[train], time=False, groups=False),
+    }
+    for way, each in models.items():
+        loss = loss_on_known_classes(each.predict_proba(new), each.classes, y[test])
+        notes[way] = loss, each.held_out_log_loss
+    classes, counts = np.unique(y[train], return_counts=True)
+    shares = np.tile(counts / counts.sum(), (len(test), 1))
+    notes.update(
+        table=f"{name}, by {argument}", constant=loss_on_known_classes(shares, classes, y[test])
+    )
+    assert model.converged
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_seeds_and_order(race, notes, tiny, name):
+    if name in ("chess_endgame", "rodents") or (tiny and name != ORDINARY[0]):
+        pytest.skip("it takes too long")
+    data = table(name, tiny)
+    order = np.argsort(data.X.index)
+    models = race(
+        "seeds", OURS, lambda: [kl.learn(*data[:2], random_state=s) for s in range(3)], once=True
+    )
+    models.append(kl.learn(data.X.iloc[order], data.y[order]))
+    *losses, in_order = (data.log_loss(each.predict_proba(data.X_test)) for each in models)
+    notes.update(table=name, losses=losses, in_order=in_order)
+    assert all(each.converged for each in models)
+
+
+@pytest.mark.parametrize("decision", WITHOUT)
+def test_without_a_decision(race, notes, tiny, monkeypatch, decision):
+    for target, value in WITHOUT[decision].items():
+        monkeypatch.setattr(f"kernlogit._learn.{target}", value)
+    tasks = {name: table(name, tiny) for name in (ABLATED[:1] if tiny else ABLATED)}
+    models = race(
+        "decisions", decision, lambda: [kl.learn(*each[:2]) for each in tasks.values()], once=True
+    )
+    notes["losses"] = {
+        name: data.log_loss(model.predict_proba(data.X_test))
+        for (name, data), model in zip(tasks.items(), models, strict=True)
+    }
+    assert all(model.converged for model in models)

@@ -1,0 +1,178 @@
+"""The arguments of `learn`, read and checked before any long work."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .._base import checks
+from .._base.types import Array
+from .._data import inference, splits
+from .._data import labels as labelling
+from .._data.column_types import OWN_KERNEL, Date, Number, Ordinal, infer
+from .._data.dataset import Dataset
+from .._data.frames import Column, Frame, read_frame, require_same_order
+from .._data.schema import places
+from .._data.table import TableSchema, naming
+from .._fit.options import Options
+from .._fit.workspace import require_room
+from .._kernels.base import Kernel
+from .monotone import directions
+from .own_kernels import own_kernels
+
+
+class Arguments(NamedTuple):
+    """Those of `learn` that `fit` does not have, or has with another meaning."""
+
+    X: object
+    y: object
+    sample_weight: object
+    groups: object
+    time: object
+    validation: object
+    kinds: object
+    categorical: object
+    monotone: object
+    cv: splits.Validation
+    n_landmarks: int | str | None
+    progress: bool
+
+
+class Table(NamedTuple):
+    """What the arguments say. For `groups` and `times`, None means that the rows must show it."""
+
+    data: Dataset
+    own: list[tuple[int, Kernel]]  # the kernels of sequences and vectors, with their columns
+    directions: dict[int, int]  # of the monotone columns
+    groups: Array | Literal[False] | None  # a number for each row's group
+    times: Array | Literal[False] | None
+    folds: list[splits.Split] | int | None
+    validation: Dataset | None
+    n_landmarks: int | Literal["auto"] | None
+
+
+def read(given: Arguments, options: Options) -> Table:
+    frame = read_frame(given.X, "X")
+    named = {name: getattr(given, name) for name in ("y", "sample_weight", "groups", "time")}
+    require_same_order({"X": given.X, **named})
+    by_row = {name: _cells(frame, value, name) for name, value in named.items()}
+    asked = _asked_kinds(frame, given, [named["y"], named["sample_weight"]])
+    # Explicit splits count the empty rows too.
+    kept = inference.filled_rows(frame, by_row["y"]) if isinstance(given.cv, int | None) else None
+    if kept is not None:
+        frame = frame.only(kept)
+        by_row = {name: _only(cells, kept, name) for name, cells in by_row.items()}
+    kinds = {place: kind if isinstance(kind, str) else OWN_KERNEL for place, kind in asked.items()}
+    rows = inference.read_table(frame, kinds)
+    y, weights = by_row["y"], by_row["sample_weight"]
+    unweighted = Dataset.read(rows.table, rows, None, y, weights, options.classes)
+    factors = np.ones(len(unweighted.classes))
+    if options.class_weight is not None:
+        factors = labelling.class_factors(
+            options.class_weight, unweighted.classes, unweighted.totals
+        )
+    data = unweighted.reweighted(factors)
+    data.present  # noqa: B018 (one class is the plainer fault)
+    inference.require_usable(rows, data.labels.hard(), asked)
+    groups = by_row["groups"]
+    folds = splits.requested(given.cv, None if groups is False else groups, given.X, data, None)
+    has_time = by_row["time"] is not None and by_row["time"] is not False
+    if has_time and (isinstance(folds, list) or given.validation is not None):
+        raise ValueError("time chooses the held-out rows, and so do cv and validation; pass one")
+    if given.cv is not None and given.validation is not None:
+        raise ValueError("cv and validation both choose the held-out rows; pass one")
+    return Table(
+        data,
+        own_kernels(rows, {p: kind for p, kind in asked.items() if isinstance(kind, Kernel)}),
+        directions(given.monotone, rows.table, len(data.classes)),
+        groups if groups is None or groups is False else _numbered(groups),
+        _times(frame, given.time, by_row["time"], data) if has_time else by_row["time"],  # type: ignore[arg-type]
+        folds,
+        _validation(given, data, factors),
+        _requested_size(given.n_landmarks, len(data), options),
+    )
+
+
+def _place(frame: Frame, value: object, name: str) -> int | None:
+    """The column of X that an argument names, if it is a name."""
+    if not isinstance(value, str):
+        return None
+    return places(value, frame.names, len(frame.sources), name)[0]
+
+
+def _cells(frame: Frame, value: object, name: str) -> object:
+    if value is True and name in ("groups", "time"):
+        raise TypeError(f"{name} must be a column's name, a value for each row, or False")
+    place = _place(frame, value, name)
+    return value if place is None else frame.column(place).values
+
+
+def _only(cells: object, rows: Array, name: str) -> object:
+    if cells is None or np.isscalar(cells):
+        return cells
+    return labelling.as_array(cells, name)[rows]
+
+
+def _asked_kinds(frame: Frame, given: Arguments, no_features: list[object]) -> dict[int, object]:
+    """By position. A column that holds the labels or the weights is ignored."""
+    asked = inference.by_position(frame, given.kinds, given.categorical)
+    if odd := [kind for kind in asked.values() if not isinstance(kind, (str, Kernel))]:
+        raise TypeError(f"each entry of kinds must be a string or a kernel, got {odd[0]!r}")
+    if isinstance(given.monotone, Mapping):
+        for place in places(list(given.monotone), frame.names, len(frame.sources), "monotone"):
+            if place not in asked and frame.column(place).declared_levels is not None:
+                asked[place] = "number"
+    for value in no_features:
+        named = _place(frame, value, "y")
+        if named is not None and asked.setdefault(named, "ignore") != "ignore":
+            raise ValueError(f"{value!r} holds the labels or the weights, so it has no kind")
+    return asked
+
+
+def _numbered(groups: object) -> Array:
+    return labelling.distinct(labelling.as_array(groups, "groups"), "groups")[1]
+
+
+def _times(frame: Frame, time: object, cells: object, data: Dataset) -> Array:
+    """A float for each row. A column of X is read as it is for the kernel."""
+    assert isinstance(data.schema, TableSchema)
+    place = _place(frame, time, "time")
+    if place is not None and isinstance(data.schema.columns[place], (Date, Number, Ordinal)):
+        return data.rows.dense()[:, place]
+    column = Column(labelling.as_array(cells, "time"))
+    if column.values.shape != (len(data),):
+        raise ValueError(f"time must have shape ({len(data)},), got {column.values.shape}")
+    with naming(0, ["time"], "the arguments"):
+        kind = infer(column, None)
+        if not isinstance(kind, (Date, Number)):
+            raise ValueError(f"must hold dates or numbers, but holds {column.first_filled!r:.60}")
+        return kind.read(column).values
+
+
+def _validation(given: Arguments, data: Dataset, class_factors: Array) -> Dataset | None:
+    if given.validation is None:
+        return None
+    if not (isinstance(given.validation, (tuple, list)) and len(given.validation) in (2, 3)):
+        raise TypeError("validation must be (X, y), or (X, y, sample_weight)")
+    X, y, weights = (*given.validation, None)[:3]
+    frame = read_frame(X, "validation's X")
+    rows = data.schema.read(X, "validation's X")
+    y, weights = _cells(frame, y, "validation's y"), _cells(frame, weights, "validation's weights")
+    found = Dataset.read(data.schema, rows, X, y, weights, data.classes).reweighted(class_factors)
+    # A class with no weight in training has an infinite loss under any kernel.
+    return replace(found, weights=found.weights * (found.labels.share_in(~data.present) == 0))
+
+
+def _requested_size(
+    n_landmarks: object, n_rows: int, options: Options
+) -> int | Literal["auto"] | None:
+    if n_landmarks is None:
+        return None
+    if isinstance(n_landmarks, str) and n_landmarks == "auto":
+        return "auto"
+    count = checks.whole(n_landmarks, "n_landmarks")
+    require_room(min(count, n_rows), options.local_memory)
+    return count

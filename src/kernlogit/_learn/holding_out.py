@@ -1,0 +1,180 @@
+"""The one split of the observations: rows to learn from, and rows that stand for the future."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base import checks
+from .._base.losses import Loss
+from .._base.types import TINY, Array
+from .._data import splits
+from .._data.column_types import Date
+from .._data.dataset import Dataset
+from .._data.table import TableRows, TableSchema
+from .._gram.embedding import DAY
+from . import related_rows
+from .arguments import Table
+from .observations import Observations
+
+# Of a larger table, less than a fold is held out.
+_MOST_HELD_OUT_ROWS = 10_000
+# The latest dates are held out unasked only if they have no more than this fraction of the rows.
+_MOST_LATE_FRACTION = 0.5
+# A class that first appears among the latest rows joins the training side at this fraction of its
+# weight. At its full weight, the trials would take every late row to be of that class.
+_LATE_CLASS_WEIGHT = 1e-3
+
+
+class Split(NamedTuple):
+    """Weights are in units of one observation."""
+
+    train: Dataset
+    held_out: Dataset  # which is empty if the rows are too few
+    evidence: Array  # (training rows, classes that have any weight)
+    # Ways in which training rows share an effect that new rows will not. Each numbers the rows.
+    groups: tuple[Array, ...]
+    method: str  # how the rows were held out, and why
+
+    @property
+    def loss(self) -> Loss:
+        """Of the held-out rows. Its weights sum to their effective number, so it is in nats."""
+        weights = self.held_out.weights / (self.held_out.weights.max(initial=0) or 1)
+        weights *= weights.sum() / (weights @ weights + TINY)
+        return Loss(self.held_out.labels.targets(self.train.present), weights)
+
+    def mean_loss(self, scores: Array) -> float | None:
+        loss = self.loss
+        return float(loss.by_row(scores).sum() / loss.weights.sum()) if len(scores) else None
+
+    def under(self, table: TableSchema) -> Split:
+        return self._replace(train=under(self.train, table), held_out=under(self.held_out, table))
+
+
+def under(data: Dataset, table: TableSchema) -> Dataset:
+    """The same rows under a table that has fewer columns or levels in use."""
+    return replace(data, schema=table, rows=table.adopted(data.rows))
+
+
+class _Keys(NamedTuple):
+    """A number for each observation, and the words for it in `Split.method`."""
+
+    values: Array
+    words: str
+
+
+def hold_out(table: Table, observed: Observations, seed: int) -> Split:
+    sample = observed.sample
+    groups, times = _groups(table, observed), _times(table, observed)
+    n_folds = max(splits.DEFAULT_FOLDS, len(sample) // _MOST_HELD_OUT_ROWS)
+    n_folds = table.folds if isinstance(table.folds, int) else n_folds
+    is_late = None
+    if times:
+        given = groups.values if groups and table.groups is not None else None
+        is_late = _latest(times.values, given, n_folds, seed)
+        if table.times is None and not 0 < is_late.mean() <= _MOST_LATE_FRACTION:
+            times = is_late = None
+        elif is_late.all():
+            raise ValueError("time is the same in every row, so no rows are later than others")
+    if table.validation is not None:
+        train, test, method = np.arange(len(sample)), np.arange(0), "the rows in validation"
+    elif isinstance(table.folds, list):
+        train, test = among_observations(table, observed)[-1]
+        method = "the last split of cv"
+    elif times and is_late is not None:
+        train, test = np.flatnonzero(~is_late), np.flatnonzero(is_late)
+        method = f"the latest rows, {times.words}"
+    else:
+        together = groups.values if groups else np.arange(len(sample))
+        train, test = splits.stratified(sample, together, n_folds, seed)[-1]
+        method = f"whole groups, {groups.words}" if groups else "rows at random"
+    chosen, (train, test) = train, splits.with_every_class(sample, train, test)
+    factors = np.ones(len(train))
+    if np.count_nonzero(sample[chosen].totals) > 1 and (times or isinstance(table.folds, list)):
+        factors[np.bincount(chosen, minlength=len(sample))[train] == 0] = _LATE_CLASS_WEIGHT
+    held_out = _copied(sample[test]) if table.validation is None else table.validation
+    shared = [groups.values] if groups else []
+    shared += [_days(times.values)] if times else []
+    return Split(
+        replace(_copied(sample[train]), weights=factors * sample.weights[train]),
+        held_out.weighted_rows(),
+        factors[:, np.newaxis] * observed.evidence[train],
+        tuple(each[train] for each in shared if len(np.unique(each)) < len(each)),
+        method,
+    )
+
+
+def among_observations(table: Table, observed: Observations) -> list[splits.Split]:
+    """The user's splits. The copies of a row go where the first of them does."""
+    assert isinstance(table.folds, list)
+    if not table.folds:
+        raise ValueError("cv has no split")
+
+    def among(rows: Array) -> Array:
+        return np.flatnonzero(np.bincount(rows, minlength=len(table.data))[observed.sources])
+
+    return [(among(train), among(test)) for train, test in table.folds]
+
+
+def _groups(table: Table, observed: Observations) -> _Keys | None:
+    if isinstance(table.groups, np.ndarray):
+        return _Keys(table.groups[observed.sources], "as in groups")
+    if table.groups is False:
+        return None
+    rows = _in_order(table, observed)
+    if (place := related_rows.runs(rows)) is not None:
+        sets = related_rows.sets_of_equal(observed.sample.rows.dense()[:, place])
+        return _Keys(sets, f"since {checks.column_label(place, rows.names)} comes in runs")
+    if observed.related is not None:
+        return _Keys(observed.related, "since rows agree in more columns than chance allows")
+    return None
+
+
+def _times(table: Table, observed: Observations) -> _Keys | None:
+    if isinstance(table.times, np.ndarray):
+        return _Keys(table.times[observed.sources], "by time")
+    if table.times is False:
+        return None
+    rows = _in_order(table, observed)
+    if (place := related_rows.date_order(rows)) is None:
+        return None
+    assert isinstance(rows.table.columns[place], Date)
+    words = f"since the rows are in the order of {checks.column_label(place, rows.names)}"
+    return _Keys(observed.sample.rows.dense()[:, place], words)
+
+
+def _in_order(table: Table, observed: Observations) -> TableRows:
+    """The rows as the user gave them; but of copies that lie together, only one."""
+    rows = table.data.weighted_rows().rows
+    assert isinstance(rows, TableRows)
+    if observed.data is table.data and len(observed.sample) < len(rows):
+        return rows  # a sample of them would break up the runs
+    return table.data.rows[np.sort(observed.sources)]  # type: ignore[return-value]
+
+
+def _latest(times: Array, groups: Array | None, n_folds: int, seed: int) -> Array:
+    """A mask of about one fold of the rows. Equal times stay together, and so do groups."""
+    times = np.nan_to_num(times, nan=-np.inf)
+    if groups is not None:  # those that begin last, and in a tie any
+        starts = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(starts, groups, times)
+        ties = np.random.default_rng(seed).random(len(starts))
+        times = np.argsort(np.lexsort((ties, starts)))[groups]
+    values, counts = np.unique(times, return_counts=True)
+    later = np.cumsum(counts[::-1])[::-1] / len(times)
+    misses = np.abs(later[1:] - 1 / n_folds)
+    return np.asarray(times >= values[1 + misses.argmin() if len(misses) else 0])
+
+
+def _days(times: Array) -> Array:
+    """Rows of one day share its events. Times that span no days are taken as they are."""
+    known = times[~np.isnan(times)]
+    is_long = known.max() / 2 - known.min() / 2 > splits.DEFAULT_FOLDS * DAY
+    return related_rows.sets_of_equal(times // DAY if is_long else times)
+
+
+def _copied(data: Dataset) -> Dataset:
+    """With rows that lie together, since every stage reads them."""
+    return replace(data, rows=data.rows.holding(data.rows.dense()))

@@ -1,0 +1,132 @@
+"""Signs that rows are not independent: an order in time, runs of one value, and near copies."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import TINY, Array
+from .._data import duplicates
+from .._data.column_types import Date
+from .._data.dataset import Dataset
+from .._data.rows import spread
+from .._data.table import TableRows
+
+# Fewer rows are often in some order by chance.
+_FEWEST_ORDERED_ROWS = 30
+# Rows are in the order of a date if their ranks and its have this correlation, either way.
+_LEAST_ORDER = 0.9
+_SAMPLED_ROWS = 5000
+# A column comes in runs if neighbours are equal this much more often than any two rows are.
+_LEAST_RUN_EXCESS = 0.3
+# It must have as many values as this number of equally common ones.
+_FEWEST_RUN_VALUES = 12
+# Sets of rows are looked for through the repeated values of this number of columns.
+_KEY_COLUMNS = 3
+# A column is constant within those sets if this fraction of their pairs agree in it.
+_LEAST_AGREEMENT = 0.9
+# The sets count if at least this fraction of the rows join one only by the columns they share.
+_LEAST_JOINED_FRACTION = 0.2
+# They are groups if their labels agree beyond chance by this much, on a scale that ends at 1.
+_GROUP_KAPPA = 0.25
+# From this much they are copies.
+_COPY_KAPPA = 0.9
+
+
+class NearCopies(NamedTuple):
+    sets: Array  # a number for each row
+    share_labels: bool
+    rows: TableRows  # with zeros in the columns that differ within a set
+
+
+def date_order(rows: TableRows) -> int | None:
+    """The date column that the rows are in the order of."""
+    values, best, most = rows.spread(_SAMPLED_ROWS).dense(), None, _LEAST_ORDER
+    for place, kind in enumerate(rows.table.columns):
+        known = values[~np.isnan(values[:, place]), place] if isinstance(kind, Date) else values[:0]
+        if len(known) >= max(_FEWEST_ORDERED_ROWS, len(values) / 2) and np.ptp(known):
+            ranks = np.searchsorted(np.sort(known), known)
+            order = abs(np.corrcoef(ranks, np.arange(len(known)))[0, 1])
+            if order > most:
+                best, most = place, order
+    return best
+
+
+def runs(rows: TableRows) -> int | None:
+    """Of the columns whose equal values come in runs, the one with the most values."""
+    if len(rows) < _FEWEST_ORDERED_ROWS:
+        return None
+    firsts = spread(len(rows) - 1, _SAMPLED_ROWS)
+    values = rows[firsts].dense()
+    adjacent = np.mean(values == rows[firsts + 1].dense(), axis=0)
+    best, least = None, 1 / _FEWEST_RUN_VALUES
+    for place in np.flatnonzero(adjacent > _LEAST_RUN_EXCESS).tolist():
+        by_chance = _chance_of_equal(values[:, place])
+        if by_chance < least and adjacent[place] - by_chance > _LEAST_RUN_EXCESS:
+            best, least = place, by_chance
+    return best
+
+
+def sets_of_equal(cells: Array) -> Array:
+    """A number for each different cell. Each missing one has its own."""
+    return np.unique(cells, return_inverse=True, equal_nan=False)[1]
+
+
+def near_copies(data: Dataset) -> NearCopies | None:
+    """Sets of rows that agree in half of the columns or more, as chance would not make them."""
+    values = np.nan_to_num(data.rows.dense(), nan=np.pi) + 0.0
+    hashes = values.view(np.uint64) ^ values.view(np.uint64) >> np.uint64(31)
+    hashes *= (
+        np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    )
+    whole = hashes.sum(axis=1)
+    # Exact copies tell nothing more.
+    distinct = np.unique(whole, return_index=True)[1]
+    hashes, whole, labels = hashes[distinct], whole[distinct], data.labels.hard()[distinct]
+    by_chance = np.square(np.bincount(labels) / len(labels)).sum()
+    for shared in _candidate_columns(hashes, whole):
+        keys = hashes[:, shared].sum(axis=1)
+        first, second = _equal_pairs(keys)
+        if len(first) < max(_LEAST_JOINED_FRACTION * len(keys), _FEWEST_ORDERED_ROWS):
+            continue
+        kappa = (np.mean(labels[first] == labels[second]) - by_chance) / (1 - by_chance + TINY)
+        rows = data.rows.holding(values * shared)
+        assert isinstance(rows, TableRows)
+        representatives = rows[distinct[np.unique(keys, return_index=True)[1]]]
+        if kappa > _GROUP_KAPPA and not duplicates.are_crowded(representatives):
+            sets = np.unique(rows.dense() + 0.0, axis=0, return_inverse=True)[1].ravel()
+            return NearCopies(sets, bool(kappa > _COPY_KAPPA), rows)
+    return None
+
+
+def _candidate_columns(hashes: Array, whole: Array) -> list[Array]:
+    """Masks of columns that sets of rows may share: those that follow a key, and all but one."""
+    by_column = np.ascontiguousarray(hashes.T)
+    n_values = np.array([_count_different(cells) for cells in by_column])
+    varies, n_rows = n_values > 1, len(whole)
+    keys = np.flatnonzero(n_values <= (1 - _LEAST_JOINED_FRACTION) * n_rows)
+    masks = []
+    for key in keys[np.argsort(-n_values[keys], kind="stable")[:_KEY_COLUMNS]]:
+        first, second = (side[:_SAMPLED_ROWS] for side in _equal_pairs(by_column[key]))
+        masks.append(np.mean(hashes[first] == hashes[second], axis=0) >= _LEAST_AGREEMENT)
+    if varies.any():
+        n_others = [_count_different(whole - cells) for cells in by_column]
+        masks.append(np.arange(len(varies)) != np.argmin(n_others))
+    return [mask for mask in masks if (mask & varies).sum() >= max(2, varies.sum() / 2)]
+
+
+def _count_different(keys: Array) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(keys))))
+
+
+def _equal_pairs(keys: Array) -> tuple[Array, Array]:
+    """Each row that has the key of an earlier one, and the last such."""
+    order = np.argsort(keys, kind="stable")
+    places = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
+    return order[places], order[places + 1]
+
+
+def _chance_of_equal(cells: Array) -> float:
+    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
+    return float(np.square(counts / counts.sum()).sum())

@@ -1,0 +1,71 @@
+"""The kernel's scale C: where it starts, and how the held-out rows move it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._base.line_minimum import minimise
+from .._base.losses import Loss
+from .._base.types import Array
+from .._data.dataset import Dataset
+from .._data.rows import Rows
+from .._data.splits import Split
+from .._fit.held_out import Folds
+from .._fit.options import Options
+from .._kernels.base import Kernel
+
+# The prior's standard deviation for the log of the factor that the scores are too small by.
+_TEMPERATURE_SPREAD = 0.08
+# The log of C must move this number of times as far as the log of the scores is to.
+_ELASTICITY = 7.0
+_LARGEST_LOG_MOVE = 2.0
+# The user's splits look for C within these powers of ten, in steps of the third.
+_LEAST_POWER = -3.0
+_GREATEST_POWER = 2.0
+_POWER_STEP = 0.4
+# No table counts as cleaner than one whose loss is this fraction of a constant's.
+_LEAST_UNEXPLAINED = 0.025
+# From this fraction on, a table is noisy, and C is not raised.
+_NOISY = 0.7
+
+
+def first_C(n_classes: int) -> float:
+    """The kernel was learned for one class against the rest, which is a difference of scores."""
+    return 1.0 if n_classes == 2 else math.sqrt(n_classes - 1) / 2
+
+
+def for_clean_labels(unexplained: float) -> float:
+    """A factor on C. The cleaner the labels, the more timid is a fit at the mode."""
+    return math.sqrt(_NOISY / min(max(unexplained, _LEAST_UNEXPLAINED), _NOISY))
+
+
+def log_factor(loss: Loss, scores: Array) -> float:
+    """Positive if held-out scores are too timid, and negative if they are too bold.
+
+    It is a Newton step in their temperature, under a prior that few rows cannot overrule.
+    """
+    if not len(scores):
+        return 0.0
+    at, spread = loss.at(scores), scores - scores.mean(axis=0)
+    slope, curvature = np.vdot(spread, at.residuals), np.vdot(spread, at.curvature.times(spread))
+    step = -_ELASTICITY * slope / (curvature + _TEMPERATURE_SPREAD**-2)
+    return float(np.clip(step, -_LARGEST_LOG_MOVE, _LARGEST_LOG_MOVE))
+
+
+def best_over(
+    splits: list[Split],
+    data: Dataset,
+    kernel: Kernel,
+    landmarks: Rows | None,
+    C: float,
+    options: Options,
+) -> float:
+    """The C that does best over all of the user's splits."""
+    scorer = Folds(data, kernel, landmarks, options, splits)
+
+    def loss_at(power: float) -> float:
+        return scorer(C * 10**power).log_loss
+
+    return C * math.pow(10, minimise(loss_at, 0.0, _POWER_STEP, _LEAST_POWER, _GREATEST_POWER)[0])

@@ -1,0 +1,198 @@
+"""The stages of `learn`. Only the last one fits the held-out rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._base.types import Array
+from .._data.sampling import WeightedSample
+from .._data.table import TableRows
+from .._fit.landmarks import more_landmarks
+from .._fit.options import Options
+from .._fit.predictor import Expansion, Fit
+from .._fit.shuffling import with_importances
+from .._fit.train import train
+from .._fit.workspace import most_landmarks
+from .._optimize.solve import Solver
+from . import boosting, scale, selection, sizes, sparse_part
+from .arguments import Table
+from .ascent import Ascent
+from .encoding import Encoding
+from .holding_out import Split, among_observations, under
+from .learned import Learned
+from .monotone import with_ramps
+from .observations import Observations
+from .screening import screened
+from .trial import Trial
+
+# The gap that the final fit is certified to, as a fraction of its objective.
+_TOL = 1e-3
+# The log of the factor by which a second attempt narrows the kernel's start.
+_NARROWING = 1.5
+# Added to each row's error as the first landmarks are drawn, so that any row may be one.
+_LEAST_ERROR = 0.005
+# If the held-out rows move the log of C by more than this, the trial is fitted again.
+_LARGE_LOG_MOVE = 1.5
+# Copied rows are recalled if they are this fraction of all, and their labels have this loss.
+_LEAST_COPIED_FRACTION = 0.05
+_LEAST_COPIED_LOSS = 0.2
+# The variance of a row's own effect, for each unit of that fraction, and at most.
+_ROW_VARIANCE_PER_FRACTION = 40.0
+_MOST_ROW_VARIANCE = 6.0
+
+
+class Choice(NamedTuple):
+    """All that the final fit takes from the held-out rows."""
+
+    trial: Trial
+    learned: Learned  # the trial's, perhaps without some columns
+    C: float  # for weights in units of one observation
+    trees: boosting.Boosting | None
+    held_out_log_loss: float | None
+
+
+@dataclass(frozen=True)
+class Stages:
+    table: Table
+    observed: Observations
+    options: Options
+    rng: np.random.Generator
+    show: Callable[[str], None]
+
+    def first_trial(self, split: Split) -> Trial:
+        """Learn the kernel, and fit it on few centers.
+
+        If that is no better than chance, it tries once more from a narrow start, which sees the
+        fine patterns that a wide one averages away.
+        """
+        rows = split.train.rows
+        assert isinstance(rows, TableRows)
+        sparse_part.affordable_terms(rows, self.options.local_memory)  # which refuses too much text
+        cells, weights = rows.dense(), split.evidence.sum(axis=1)
+        encoding = Encoding.of(rows.table, cells, weights, sparse_part.uncompared_columns(rows))
+        encoding = with_ramps(encoding, self.table.directions, cells, split.evidence)
+        ascent = Ascent(screened(encoding, split), self.table.own, split, self.rng)
+        trial = self._on_few_centers(split, ascent.pool, *ascent.run(0.0, self.show))
+        if trial.is_near_chance and encoding.numbers:
+            narrow = ascent.run(_NARROWING, lambda _: None)
+            again = self._on_few_centers(split, ascent.pool, *narrow)
+            trial = trial if again.is_near_chance else again
+        self.show(f"first trial: {trial.described}")
+        return trial
+
+    def full_trial(self, first: Trial) -> Trial:
+        """With the blocks that the first one's residuals call for, unless they do harm."""
+        learned = first.learned
+        if blocks := sparse_part.proposed_blocks(first, self.options.local_memory):
+            learned = sparse_part.with_variances(first, blocks, self.options)
+        trial = self._on_enough_centers(first, learned)
+        if learned.table.blocks != first.learned.table.blocks and trial.nats > first.nats:
+            trial = self._on_enough_centers(first, first.learned)
+        self.show(f"trial: {trial.described}")
+        return trial
+
+    def _on_enough_centers(self, first: Trial, learned: Learned) -> Trial:
+        learned = selection.without_identifiers(first, learned).forgetting_unused()
+        missed = sizes.missed_fraction(first, self.rng) if first.size else 0.0
+        size = self._sizes.for_missed(missed)
+        # Only an exact fit recalls rows, and that must be worth its time.
+        with_copies = self._sizes.for_missed(missed + self.observed.copied_fraction)
+        if with_copies is None and self._has_hard_copies(first):
+            size = None
+        split, start = first.split.under(learned.table.schema), _under(first.function, learned)
+        landmarks = more_landmarks(split.train, size, start, self.options.seed) if size else None
+        C = first.C * scale.for_clean_labels(first.unexplained)
+        is_near = size or not first.size
+        return Trial.fit(split, learned, C, landmarks, self.options, start if is_near else None)
+
+    def settle(self, first: Trial, trial: Trial) -> Choice:
+        """The scale, and then the trees. Without trees, the columns that the kernel ignores go."""
+        split, learned = trial.split, trial.learned
+        landmarks = trial.function.centers.rows if trial.size else None
+        C = trial.C * math.exp(scale.log_factor(split.loss, trial.scores))
+        if isinstance(self.table.folds, list):
+            folds = among_observations(self.table, self.observed)
+            sample = under(self.observed.sample, learned.table.schema)
+            C = scale.best_over(folds, sample, learned.kernel, landmarks, C, self.options)
+        if abs(math.log(C / trial.C)) > _LARGE_LOG_MOVE:
+            trial = Trial.fit(split, learned, C, landmarks, self.options, trial.function)
+            C *= math.exp(scale.log_factor(split.loss, trial.scores))
+        trees = boosting.tried(trial, self.options.seed)
+        if not trees:
+            learned = selection.without_idle_columns(first, learned, self.rng).forgetting_unused()
+        loss = split.mean_loss(trees.scores if trees else trial.scores)
+        count = trees.n_trees if trees else 0
+        self.show(f"{count} trees: held-out log-loss {loss or math.nan:.4f}")
+        return Choice(trial, learned, C, trees, loss)
+
+    def final_fit(self, choice: Choice) -> Fit:
+        """On every row, with nothing left in them of the columns that the kernel does not use."""
+        observed, size, seed = self.observed, choice.trial.size, self.options.seed
+        learned = self._for_all_rows(choice)
+        data, start = (
+            under(observed.data, learned.table.schema),
+            _under(choice.trial.function, learned),
+        )
+        if start.linear and start.linear.blocks.vocabularies:  # its terms have other places now
+            start = start._replace(linear=None)
+        landmarks = more_landmarks(data, size, start, seed) if size else None
+        options = replace(self.options, solver=Solver(tol=_TOL))
+        (fit,) = train(data, learned.kernel, landmarks, [choice.C / observed.unit], options, start)
+        if choice.trees:
+            sample = under(observed.sample, learned.table.schema)
+            fit = boosting.with_trees(fit, learned, sample, choice.trees, seed)
+        fit = with_importances(fit, data)
+        self.show("done")
+        return fit._replace(held_out_log_loss=choice.held_out_log_loss)
+
+    def _on_few_centers(self, split: Split, pool: Array, learned: Learned, errors: Array) -> Trial:
+        """They are drawn from the `pool`, more often where the kernel's `errors` are large."""
+        drawn_from, landmarks = split.train[pool], None
+        if size := self._sizes.first:
+            chances = drawn_from.weights * (errors + _LEAST_ERROR)
+            times = WeightedSample.times_of(chances, self.options.seed)
+            landmarks = WeightedSample(drawn_from.rows, times).cut_to(size).rows
+        C = scale.first_C(split.evidence.shape[1])
+        return Trial.fit(split, learned, C, landmarks, self.options)
+
+    def _for_all_rows(self, choice: Choice) -> Learned:
+        """With the words of the held-out rows too, and any effects of single rows."""
+        learned, observed = choice.learned, self.observed
+        rows, blocks = observed.sample.rows, learned.table.blocks
+        assert isinstance(rows, TableRows)
+        blocks = tuple(sparse_part.with_vocabulary(b, rows, observed.evidence) for b in blocks)
+        if blocks != learned.table.blocks:
+            learned = learned.changed(blocks=blocks)
+        # They match a heavy row, or a copied one, without bending to it everywhere.
+        variance = min(_ROW_VARIANCE_PER_FRACTION * observed.copied_fraction, _MOST_ROW_VARIANCE)
+        if observed.has_heavy_row:
+            variance = _MOST_ROW_VARIANCE
+        elif choice.trial.size or not self._has_hard_copies(choice.trial):
+            return learned
+        return replace(learned, table=learned.table._with_row_effects(variance / choice.C))
+
+    def _has_hard_copies(self, trial: Trial) -> bool:
+        """Whether new rows will copy training rows whose labels cannot be predicted otherwise."""
+        are_many = self.observed.copied_fraction >= _LEAST_COPIED_FRACTION
+        return are_many and (trial.split.mean_loss(trial.scores) or 0) >= _LEAST_COPIED_LOSS
+
+    @property
+    def _sizes(self) -> sizes.Sizes:
+        return sizes.Sizes(
+            self.table.n_landmarks,
+            int(np.count_nonzero(self.observed.data.weights)),
+            self.observed.evidence.shape[1],
+            most_landmarks(self.options.local_memory / 2),
+            may_be_exact=not self.table.directions,
+        )
+
+
+def _under(function: Expansion, learned: Learned) -> Expansion:
+    """A start for a fit whose table has fewer columns or levels in use."""
+    centers = function.centers
+    return function._replace(centers=centers.like(learned.table.schema.adopted(centers.rows)))
