@@ -1,7 +1,7 @@
 # One step of learning a kernel: the gradient of laplace.pxi's criteria in the kernel's parameters.
 #
-# The kernel has two parts: a exp(-d) of a Manhattan distance d, and a (1 + r + r^2 / 3) exp(-r) of a
-# squared distance r^2 / 3. Each part warps the numbers in its own way, and the second mixes them.
+# The kernel has two parts: a exp(-d) of a Manhattan distance d, and a (1 + r + r^2 / 3) exp(-r) of
+# a squared distance r^2 / 3. Each part warps the numbers in its own way, and the second mixes them.
 
 cdef enum:
     N_PARTS = 2
@@ -53,7 +53,8 @@ cdef void embed_panel(
         places = kernel.places + rows[lane] * kernel.n_features
         for feature in range(kernel.n_numbers):
             piece = <Py_ssize_t>places[feature]
-            heights = kernel.heights + (part * kernel.n_numbers + feature) * kernel.n_heights + piece
+            heights = kernel.heights + (part * kernel.n_numbers + feature) * kernel.n_heights
+            heights += piece
             numbers[feature * PANEL + lane] = (
                 heights[0] + (places[feature] - piece) * (heights[1] - heights[0])
             )
@@ -261,7 +262,8 @@ cdef void pull_part(
             for feature in range(n_numbers):
                 slope = 2 * by_feature[feature * PANEL + lane]  # a row of K is a column too
                 piece = <Py_ssize_t>places[feature]
-                by_height = batch.by_height + (part * n_numbers + feature) * kernel.n_heights + piece
+                by_height = batch.by_height + (part * n_numbers + feature) * kernel.n_heights
+                by_height += piece
                 by_height[0] += slope * (1 - (places[feature] - piece))
                 by_height[1] += slope * (places[feature] - piece)
             for feature in range(n_numbers, width):

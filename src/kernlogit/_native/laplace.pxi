@@ -235,8 +235,8 @@ cdef void prepare_derivatives(Laplace* batch) noexcept nogil:
         curvature = batch.curvature[i]
         miss = batch.weights[i] * (batch.targets[i] - expit(batch.held_out[i]))
         skew = 1 - 2 * expit(batch.scores[i])  # the derivative of the curvature's log
-        by_held_out[i] = miss / slack[i] - skew * (miss * batch.coef[i] + by_held_out[i]) / curvature
-        by_held_out[i] /= -curvature
+        by_held_out[i] = skew * (miss * batch.coef[i] + by_held_out[i]) / curvature
+        by_held_out[i] = (by_held_out[i] - miss / slack[i]) / curvature
         by_evidence[i] = skew * (1 - slack[i]) / (2 * curvature)
     times_symmetric(batch.matrix, size, by_held_out, False, batch.held_out_partner)
     times_symmetric(batch.matrix, size, by_evidence, False, batch.evidence_partner)
