@@ -54,7 +54,8 @@ def test_later_rows(race, notes, tiny, name):
         days = pd.Timestamp("2020") + pd.to_timedelta(np.arange(len(X)) // 3, "D")
         X[column] = days if argument == "time" else days.day_of_year
     if argument == "time":
-        train, test = np.split(np.argsort(X[column].to_numpy(), kind="stable"), [int(0.7 * len(X))])
+        order = X[column].sort_values(kind="stable").index.to_numpy()
+        train, test = np.split(order, [int(0.7 * len(X))])
     else:
         splitter = GroupShuffleSplit(1, test_size=0.3, random_state=0)
         train, test = next(splitter.split(X, groups=X[column]))

@@ -33,9 +33,9 @@ MOST_BLOCKS = 2**10
 MISSING_KEY = -(2.0**62) - 2.0**51
 # The multiply-adds that a sparse entry's scattered one is worth.
 _ENTRY_COST = 8
-_OF_TEXT = "words", "letters"
+OF_TEXT = "words", "letters"
 # In the order that a kernel has them in.
-KINDS = "levels", *_OF_TEXT, "trees", "ramps"
+KINDS = "levels", *OF_TEXT, "trees", "ramps"
 
 
 class SparseBlock(NamedTuple):
@@ -154,7 +154,7 @@ class SparseBlocks(Map):
     def vocabularies(self) -> dict[int, Vocabulary]:
         numbered = enumerate(self.blocks)
         return {
-            n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in _OF_TEXT
+            n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in OF_TEXT
         }
 
     @property
@@ -163,7 +163,7 @@ class SparseBlocks(Map):
         return [
             (number, columns)
             for number, block in enumerate(self.blocks)
-            for columns in (zip(block.columns) if block.kind in _OF_TEXT else [block.columns])
+            for columns in (zip(block.columns) if block.kind in OF_TEXT else [block.columns])
         ]
 
     @cached_property

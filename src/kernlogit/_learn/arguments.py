@@ -12,16 +12,21 @@ from .._base import checks
 from .._base.types import Array
 from .._data import inference, splits
 from .._data import labels as labelling
-from .._data.column_types import OWN_KERNEL, Date, Number, Ordinal, infer
+from .._data.column_types import OWN_KERNEL, Date, Number, Ordinal, Text, infer
 from .._data.dataset import Dataset
 from .._data.frames import Column, Frame, read_frame, require_same_order
 from .._data.schema import places
-from .._data.table import TableSchema, naming
+from .._data.table import TableRows, TableSchema, naming
 from .._fit.options import Options
 from .._fit.workspace import require_room
 from .._kernels.base import Kernel
 from .monotone import directions
 from .own_kernels import own_kernels
+
+# The bytes that each character of text takes as words, and as letter n-grams.
+_BYTES_PER_LETTER = {"words": 6, "letters": 36}
+# The fraction of max_memory that text may take.
+_TEXT_FRACTION = 0.6
 
 
 class Arguments(NamedTuple):
@@ -52,6 +57,7 @@ class Table(NamedTuple):
     folds: list[splits.Split] | int | None
     validation: Dataset | None
     n_landmarks: int | Literal["auto"] | None
+    term_kinds: list[str]  # the blocks of text that there is room for
 
 
 def read(given: Arguments, options: Options) -> Table:
@@ -93,6 +99,7 @@ def read(given: Arguments, options: Options) -> Table:
         folds,
         _validation(given, data, factors),
         _requested_size(given.n_landmarks, len(data), options),
+        _affordable_terms(rows, options.local_memory),
     )
 
 
@@ -176,3 +183,17 @@ def _requested_size(
     count = checks.whole(n_landmarks, "n_landmarks")
     require_room(min(count, n_rows), options.local_memory)
     return count
+
+
+def _affordable_terms(rows: TableRows, memory: float) -> list[str]:
+    """Letter n-grams are left out where there is no room for them."""
+    texts = [place for place, kind in enumerate(rows.table.columns) if type(kind) is Text]
+    n_letters = sum(sum(map(len, rows.pooled(place))) for place in texts)
+    needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_FRACTION
+    if needed[0] > max(memory, 2**26):
+        names = [list(rows.table.kinds)[place] for place in texts]
+        raise MemoryError(
+            f"the {n_letters:,} characters of text in {names} need a max_memory of "
+            f"{needed[0] / 1e9:.1f} GB; raise it, or pass fewer rows"
+        )
+    return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]

@@ -37,6 +37,7 @@ class Split(NamedTuple):
     # Ways in which training rows share an effect that new rows will not. Each numbers the rows.
     groups: tuple[Array, ...]
     method: str  # how the rows were held out, and why
+    run_column: int | None  # if its runs were held out unasked, though later rows may repeat them
 
     @property
     def loss(self) -> Loss:
@@ -63,6 +64,7 @@ class _Keys(NamedTuple):
 
     values: Array
     words: str
+    column: int | None = None
 
 
 def hold_out(table: Table, observed: Observations, seed: int) -> Split:
@@ -103,6 +105,7 @@ def hold_out(table: Table, observed: Observations, seed: int) -> Split:
         factors[:, np.newaxis] * observed.evidence[train],
         tuple(each[train] for each in shared if len(np.unique(each)) < len(each)),
         method,
+        groups.column if groups else None,
     )
 
 
@@ -126,7 +129,7 @@ def _groups(table: Table, observed: Observations) -> _Keys | None:
     rows = _in_order(table, observed)
     if (place := related_rows.runs(rows)) is not None:
         sets = related_rows.sets_of_equal(observed.sample.rows.dense()[:, place])
-        return _Keys(sets, f"since {checks.column_label(place, rows.names)} comes in runs")
+        return _Keys(sets, f"since {checks.column_label(place, rows.names)} comes in runs", place)
     if observed.related is not None:
         return _Keys(observed.related, "since rows agree in more columns than chance allows")
     return None

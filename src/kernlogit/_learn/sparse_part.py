@@ -13,7 +13,7 @@ from .._data.rows import spread
 from .._data.table import TableRows
 from .._fit.options import Options
 from .._fit.workspace import LandmarkWorkspace
-from .._gram.linear import MOST_BLOCKS, SparseBlock
+from .._gram.linear import MOST_BLOCKS, OF_TEXT, SparseBlock
 from .._gram.ngrams import Vocabulary
 from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
@@ -43,10 +43,6 @@ _SAMPLED_TEXTS = 50_000
 _SCREENED_TEXTS = 5000
 # A word that gives the label away gains this multiple of its weight.
 _TELLING_WEIGHT = 12.0
-# The bytes that each character of text takes as words, and as letter n-grams.
-_BYTES_PER_LETTER = {"words": 6, "letters": 36}
-# The fraction of max_memory that text may take.
-_TEXT_FRACTION = 0.6
 _MOST_LANDMARKS = 160
 _ROUNDS = 3
 # The update converges slowly, so each is raised to this power.
@@ -75,13 +71,13 @@ def uncompared_columns(rows: TableRows) -> set[int]:
     return found
 
 
-def proposed_blocks(trial: Trial, memory: float) -> list[SparseBlock]:
+def proposed_blocks(trial: Trial, term_kinds: list[str]) -> list[SparseBlock]:
     """For the texts, and for the equal cells whose rows share what the trial misses."""
     rows = trial.split.train.rows
     assert isinstance(rows, TableRows)
     blocks = [SparseBlock("levels", columns, 0.0) for columns in _level_columns(trial, rows)]
     texts = tuple(place for place, kind in enumerate(rows.table.columns) if type(kind) is Text)
-    for kind in affordable_terms(rows, memory) if texts else ():
+    for kind in term_kinds if texts else ():
         blocks.append(with_vocabulary(SparseBlock(kind, texts, 0.0), rows, trial.split.evidence))
     if len(blocks) > MOST_BLOCKS:
         raise ValueError(f"X has too many columns of many levels: at most {MOST_BLOCKS // 2}")
@@ -118,7 +114,7 @@ def _level_columns(trial: Trial, rows: TableRows) -> list[tuple[int, ...]]:
 
 def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> SparseBlock:
     """With the terms of these rows, if it is a block of texts. Telling words weigh more."""
-    if block.kind not in _BYTES_PER_LETTER:
+    if block.kind not in OF_TEXT:
         return block
     texts = np.concatenate([rows.pooled(place) for place in block.columns])
     vocabulary = Vocabulary.of(texts[spread(len(texts), _SAMPLED_TEXTS)], block.kind == "letters")
@@ -128,20 +124,6 @@ def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> Spa
         relevance = word_relevance(counts, evidence[sample % len(rows)])
         vocabulary = vocabulary._replace(idf=vocabulary.idf * (1 + _TELLING_WEIGHT * relevance))
     return block._replace(packed=vocabulary.packed())
-
-
-def affordable_terms(rows: TableRows, memory: float) -> list[str]:
-    """Letter n-grams are left out where there is no room for them."""
-    texts = [place for place, kind in enumerate(rows.table.columns) if type(kind) is Text]
-    n_letters = sum(sum(map(len, rows.pooled(place))) for place in texts)
-    needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_FRACTION
-    if needed[0] > max(memory, 2**26):
-        names = [list(rows.table.kinds)[place] for place in texts]
-        raise MemoryError(
-            f"the {n_letters:,} characters of text in {names} need a max_memory of "
-            f"{needed[0] / 1e9:.1f} GB; raise it, or pass fewer rows"
-        )
-    return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]
 
 
 def with_variances(trial: Trial, blocks: list[SparseBlock], options: Options) -> Learned:

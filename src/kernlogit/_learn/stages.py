@@ -38,6 +38,8 @@ _NARROWING = 1.5
 _LEAST_ERROR = 0.005
 # If the held-out rows move the log of C by more than this, the trial is fitted again.
 _LARGE_LOG_MOVE = 1.5
+# On an exact fit's C, if groups were only guessed at. New groups lose little, and known ones gain.
+_KNOWN_GROUP_FACTOR = 2.0
 # Copied rows are recalled if they are this fraction of all, and their labels have this loss.
 _LEAST_COPIED_FRACTION = 0.05
 _LEAST_COPIED_LOSS = 0.2
@@ -72,7 +74,6 @@ class Stages:
         """
         rows = split.train.rows
         assert isinstance(rows, TableRows)
-        sparse_part.affordable_terms(rows, self.options.local_memory)  # which refuses too much text
         cells, weights = rows.dense(), split.evidence.sum(axis=1)
         encoding = Encoding.of(rows.table, cells, weights, sparse_part.uncompared_columns(rows))
         encoding = with_ramps(encoding, self.table.directions, cells, split.evidence)
@@ -88,11 +89,14 @@ class Stages:
     def full_trial(self, first: Trial) -> Trial:
         """With the blocks that the first one's residuals call for, unless they do harm."""
         learned = first.learned
-        if blocks := sparse_part.proposed_blocks(first, self.options.local_memory):
+        if blocks := sparse_part.proposed_blocks(first, self.table.term_kinds):
             learned = sparse_part.with_variances(first, blocks, self.options)
         trial = self._on_enough_centers(first, learned)
-        if learned.table.blocks != first.learned.table.blocks and trial.nats > first.nats:
-            trial = self._on_enough_centers(first, first.learned)
+        # No held-out row can show what the effects of the known groups gain.
+        of_groups = ("levels", (first.split.run_column,))
+        without = first.learned.with_blocks(x for x in learned.table.blocks if x[:2] == of_groups)
+        if learned.table.blocks != without.table.blocks and trial.nats > first.nats:
+            trial = self._on_enough_centers(first, without)
         self.show(f"trial: {trial.described}")
         return trial
 
@@ -122,6 +126,8 @@ class Stages:
         if abs(math.log(C / trial.C)) > _LARGE_LOG_MOVE:
             trial = Trial.fit(split, learned, C, landmarks, self.options, trial.function)
             C *= math.exp(scale.log_factor(split.loss, trial.scores))
+        if split.run_column is not None and not trial.size:
+            C *= _KNOWN_GROUP_FACTOR
         trees = boosting.tried(trial, self.options.seed)
         if not trees:
             learned = selection.without_idle_columns(first, learned, self.rng).forgetting_unused()
