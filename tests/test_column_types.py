@@ -119,7 +119,8 @@ def test_a_stray_cell_is_missing_then_and_later(clean, stray):
     rows = read_table({"c": [stray, *map(str, clean[1:])]})
     assert_array_equal(rows.values[:, 0], [np.nan, *read(clean)[1][1:]])
     assert np.isnan(rows.table.read([{"c": stray}, {"c": stray}]).values).all()
-    assert np.isnan(rows.table.read([{"c": "pending"}]).values).all()
+    with pytest.warns(kl.DataWarning, match="column 'c' of X must hold .* but holds 'pending'"):
+        assert np.isnan(rows.table.read([{"c": "pending"}]).values).all()
 
 
 @pytest.mark.parametrize(
@@ -141,12 +142,98 @@ def test_two_readings_are_refused_with_the_kinds_that_settle_them(cells, choices
         assert read(cells, choice)[1][0] == value
 
 
-def test_mixed_orders_and_units_are_refused():
+def test_mixed_orders_are_refused():
     with pytest.raises(ValueError, match="day first or month first"):
         read([*TIMES.strftime("%d/%m/%Y"), *TIMES.strftime("%m/%d/%Y")])
-    for usual, other, every in ("kg", "lb", 2), ("", "k", 2), ("g", "kg", 20), ("", "CR", 3):
-        with pytest.raises(ValueError, match=f"units .*'{other.lower()}'"):
-            read(f"{i / 10} {usual if i % every else other}" for i in range(1, 200))
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "factor"),
+    [
+        ("{} kg", "{} lb", 0.45359237),
+        ("{}", "{}k", 1e3),
+        ("{} g", "{} KG", 1e3),
+        ("${}", "${}M", 1e6),
+        ("{} days", "{} weeks", 7),
+        ("{} kg", "{} kgs", 1),
+        ("{} mW", "{} MW", 1e9),
+        ("{} sq ft", "{}+ sq ft", 1),
+        ("{}", "over {}", 1),
+    ],
+)
+@pytest.mark.parametrize("every", [3, 150])
+def test_units_and_multiples_have_their_true_value(usual, other, factor, every):
+    counts = np.arange(1, 200)
+    cells = [(usual if count % every else other).format(count) for count in counts]
+    wanted = np.where(counts % every, counts, factor * counts)
+    # A lone cell that would be far beyond all the others is more likely a code.
+    wanted = np.where((every == 150 and usual == "{}") & (wanted > 1e4), np.nan, wanted)
+    assert_allclose(read(cells, "number")[1], wanted)
+
+
+def test_multiples_of_money_bands_and_marks():
+    assert_allclose(read(["$950K", "$1.2M", "$800K", "$2.5B"])[1], [95e4, 12e5, 8e5, 25e8])
+    assert_array_equal(read(["12.500 €", "1.250 €", "98.310 €"])[1], [12_500, 1250, 98_310])
+    assert_array_equal(read(["3%", "3.125%", "4.625%"])[1], [3, 3.125, 4.625])
+    assert_array_equal(read(["18-24", "25-34", "65+", "5-17"], "number")[1], [18, 25, 65, 5])
+    assert_array_equal(read(["120", "7", "88", "120¹"])[1], [120, 7, 88, np.nan])
+    assert_array_equal(read(["58:30", "1:02:10", "09:05"])[1], [3510, 3730, 545])
+
+
+def test_both_marks_for_thousands_are_refused():
+    with pytest.raises(ValueError, match=r"holds '1,234', in which the mark"):
+        read(["1,234", "2,345", "3,456", "1.234", "2.345", "3.456", "7", "8", "9"])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%a %b %d %Y %H:%M:%S GMT%z (Eastern Time)",
+        "%Y-%m-%d %H:%M:%S %z %Z m=+0.0012",
+        "%Y-%m-%dT%H:%M:%S%z[America/New_York]",
+        "%d/%b/%Y:%H:%M:%S %z",
+        "%a, %d %b %Y %H:%M:%S %z",
+        "%a %b %d %H:%M:%S %z %Y",
+        "%Y%m%dT%H%M%S%z",
+        "%Y-%m-%d %H:%M:%S UTC%z",
+    ],
+)
+def test_timestamps_with_an_offset_are_their_instants(spelling):
+    local = TIMES.tz_localize("UTC").tz_convert("America/New_York")
+    assert_array_equal(read(local.strftime(spelling))[1], read(TIMES)[1])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d%b%Y:%H:%M:%S",
+        "%Y-%m-%d-%H.%M.%S.%f",
+        "%d-%b-%y %I.%M.%S.%f %p",
+        "%I:%M %p %B %d, %Y",
+        "%H:%M %d.%m.%Y",
+        "%Y:%m:%d %H:%M:%S",
+        "%b %d %Y %I:%M%p",
+        "%y/%m/%d %H:%M",
+    ],
+)
+@pytest.mark.parametrize("case", [str, str.upper])
+def test_timestamps_of_common_programs(spelling, case):
+    assert_array_equal(read(map(case, TIMES.strftime(spelling)))[1], read(TIMES)[1])
+
+
+@pytest.mark.parametrize("years", [(1940, 2004), (1925, 1999), (1990, 2024), (2024, 2055)])
+@pytest.mark.parametrize("spelling", ["%m/%d/%y", "%d-%b-%y"])
+def test_two_digit_years_are_in_one_run(years, spelling):
+    days = pd.date_range(*map(str, years), periods=150).normalize()
+    assert_array_equal(read(days.strftime(spelling))[1], read(days)[1])
+
+
+def test_times_that_differ_in_having_a_zone_go_by_their_clock():
+    london = TIMES.tz_localize("UTC").tz_convert("Europe/London")
+    wanted = read(london.tz_localize(None))[1]
+    assert_array_equal(read(london.strftime("%Y-%m-%d %H:%M:%S %Z"))[1], wanted)
+    in_utc = [*TIMES.strftime("%Y-%m-%dT%H:%MZ"), "2020-03-01 24:00"]
+    assert_array_equal(read(in_utc)[1], read([*TIMES, pd.Timestamp("2020-03-02")])[1])
 
 
 def test_bounds_count_as_their_numbers_and_one_stray_spares_a_small_column():
@@ -177,9 +264,28 @@ def test_prediction_follows_the_stored_spelling():
     table = read_table({"day": TIMES.strftime("%d/%m/%Y"), "sum": list(map(german, AMOUNTS))}).table
     typed = table.read([{"day": datetime.date(2024, 2, 1), "sum": 1234}]).values
     assert_array_equal(table.read([{"day": "01/02/2024", "sum": "1.234"}]).values, typed)
-    for row in {"day": "02/25/2024"}, {"sum": "1,234.5"}, {"sum": "12 kg"}:
-        with pytest.raises(ValueError, match=f"column '{next(iter(row))}' of X must hold"):
-            table.read([row])
+    assert table.read([{"sum": "1,234.5"}]).values[0, 1] == 1234.5
+    with pytest.warns(kl.DataWarning, match="column 'day' of X must hold dates, day first"):
+        swapped = table.read([{"day": "02/25/2024"}]).values
+    assert_array_equal(swapped, table.read([{"day": "25/02/2024"}]).values)
+    with pytest.warns(kl.DataWarning, match="column 'sum' of X must hold numbers.*'12 kg'"):
+        assert np.isnan(table.read([{"sum": "12 kg"}]).values).all()
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell", "value"),
+    [
+        ([80.0, 900.0], "2,500", 2500),
+        ([0.5, 9.0], "2,500", 2.5),
+        ([0.5, 9.0], "1,5", 1.5),
+        ([80.0, 900.0], "$1.2k", 1200),
+        ([True, False], "no", 0),
+        (["3 kg", "50 kg"], "900 g", 0.9),
+        (["$950K", "$1.2M"], 1e6, 1e6),
+    ],
+)
+def test_a_later_cell_is_read_in_any_spelling_that_leaves_no_doubt(trained, cell, value):
+    assert read_table({"c": trained}).table.read([{"c": cell}]).values == pytest.approx(value)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +325,8 @@ def test_an_ordered_categorical_is_its_order(form):
     assert unordered.table.kinds == {"size": "category"}
     assert rows.table.kinds == {"size": "number"}
     assert_array_equal(rows.values[:, 0], [1, 0, np.nan, 3])
-    assert_array_equal(rows.table.read({"size": ["l", "XXL"]}).values[:, 0], [2, np.nan])
+    with pytest.warns(kl.DataWarning, match="'XXL'"):
+        assert_array_equal(rows.table.read({"size": ["l", "XXL"]}).values[:, 0], [2, np.nan])
 
 
 def test_infinity_is_the_end_of_the_range():

@@ -153,3 +153,15 @@ def test_cross_validating_a_wrapped_model_finds_nothing_in_random_labels():
     X, y = rng.normal(size=(4500, 6)), rng.random(4500) < 0.5
     estimator = kl.learn(X, y).as_estimator()
     assert -cross_val_score(estimator, X, y, cv=2, scoring="neg_log_loss").mean() > 0.68
+
+
+def test_known_patients_keep_their_effects_though_new_ones_were_held_out():
+    X, y = visits(400)
+    is_later = np.arange(len(y)) % 6 == 5
+    ordered = np.flatnonzero(~is_later)
+    shuffled = np.random.default_rng(0).permutation(ordered)
+    losses = [
+        log_loss(y[is_later], kl.learn(X.iloc[rows], y[rows]).predict_proba(X[is_later]))
+        for rows in (ordered, shuffled)
+    ]
+    assert losses[0] < 1.05 * losses[1]

@@ -239,7 +239,7 @@ def test_kinds_gives_a_column_its_kernel():
     assert model.kinds == {"dna": "sequence", "bits": "vector", "dose": "number"}
     assert "Spectrum(k=5" in repr(model.kernel)
     assert "Tanimoto" not in repr(model.kernel)
-    with pytest.raises(ValueError, match="column 'bits' of X must hold 24 numbers"):
+    with pytest.warns(kl.DataWarning, match="column 'bits' of X must hold 24 finite numbers"):
         model.predict([{"bits": [1, 0]}])
 
 

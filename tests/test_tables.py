@@ -102,8 +102,6 @@ def test_one_row_is_read_as_it_is_among_others(model):
     for place, row in enumerate(records(X)[:30]):
         for one in [row], pl.DataFrame([row]), pd.DataFrame([row]), X.iloc[[place]]:
             assert_allclose(model.predict_proba(one), wanted[[place]], rtol=1e-12)
-    with pytest.raises(ValueError, match=r"'colour'.*holds such cells as 2"):
-        model.predict_proba(X[:1].assign(colour=2))
     assert model.predict_proba(X[:0]).shape == model.predict_proba([]).shape == (0, 2)
 
 
@@ -179,20 +177,29 @@ def test_a_code_is_the_same_level_in_any_spelling():
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "message"),
+    ("name", "cell", "meant"),
     [
-        ("income", "1,5", "must hold numbers, but holds '1,5'"),
-        ("income", datetime.date(2020, 1, 1), "must hold numbers"),
-        ("income", 1j, "must hold numbers"),
-        ("joined", "01/02/2020", "must hold dates"),
-        ("joined", 20200102, "must hold dates"),
-        ("joined", pd.Timestamp("2020-01-01", tz="UTC"), "has a time zone, but in training"),
-        ("colour", 1, "holds such cells as 1, but in training its levels were such as 'blue'"),
+        ("income", "#REF!", None),
+        ("income", datetime.date(2020, 1, 1), None),
+        ("income", 1j, None),
+        ("income", {"a": 1}, None),
+        ("income", [1, 2], None),
+        ("income", 10**400, None),
+        ("joined", "01/02/2020", None),
+        ("joined", 20200102, None),
+        ("joined", pd.Timestamp("2020-01-01", tz="Asia/Tokyo"), "2020-01-01"),
+        ("colour", 1, "pink"),
+        ("colour", object(), "pink"),
     ],
+    ids=lambda value: type(value).__name__,
 )
-def test_a_cell_that_cannot_be_read_is_refused_by_its_column(model, name, cells, message):
-    with pytest.raises(ValueError, match=f"column '{name}' of X {message}"):
-        model.predict(X.assign(**{name: cells}))
+@pytest.mark.parametrize("n_rows", [1, 3, 100])
+def test_no_cell_stops_a_batch_or_depends_on_it(model, name, cell, meant, n_rows):
+    first, *others = records(X)[:n_rows]
+    with pytest.warns(kl.DataWarning, match=f"column '{name}' of X must hold") as heard:
+        proba = model.predict_proba([first | {name: cell}, *others])
+    assert len(heard) == 1
+    assert_array_equal(proba, model.predict_proba([first | {name: meant}, *others]))
 
 
 @pytest.mark.parametrize(

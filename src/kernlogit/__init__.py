@@ -12,7 +12,7 @@ from ._api.model import Model, load
 from ._api.objective import Objective, loss_and_grad
 from ._api.posterior import Posterior
 from ._api.tune import Tuning, tune
-from ._base.warnings import ConvergenceWarning, SeparationWarning
+from ._base.warnings import ConvergenceWarning, DataWarning, SeparationWarning
 from ._gram.definite import KernelCheck
 from ._kernels.base import Kernel
 from ._kernels.distance import RBF, Chi2, Laplacian, Matern, Periodic, RationalQuadratic
@@ -34,6 +34,7 @@ __all__ = [
     "ConvergenceWarning",
     "Cosine",
     "Custom",
+    "DataWarning",
     "Explanation",
     "FeatureMap",
     "GappedKmer",

@@ -73,6 +73,7 @@ class Explanation:
             values = np.zeros((len(rows), rows.n_columns, len(base)))
             if rows.n_columns > 1 and len(rows):
                 values = shapley_values(function, rows, self._background, partial(show, ""))
+        values = values[:, : model.schema.n_columns]  # the extra readings' are in their columns'
         # What is left is rounding; or all of it, for a lone column or a class that had no weight.
         sizes = np.abs(values) + ~values.any(axis=1, keepdims=True)
         left = (self._scores - base - values.sum(axis=1)) / sizes.sum(axis=1)

@@ -20,6 +20,21 @@ class ConvergenceWarning(UserWarning):
     """
 
 
+class DataWarning(UserWarning):
+    """Some cells could not be read, or a column has arrived wholly missing or out of range.
+
+    The rows are predicted all the same. `Model.check` tells more.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> model = kl.learn({"dose": range(40)}, np.arange(40) > 25)
+    >>> with warnings.catch_warnings(action="ignore", category=kl.DataWarning):
+    ...     model.predict({"dose": [39, "#REF!"]}).shape
+    (2,)
+    """
+
+
 class SeparationWarning(UserWarning):
     """With ``C=inf`` the training data is separable, so the loss has no minimum.
 

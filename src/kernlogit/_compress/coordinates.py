@@ -36,7 +36,9 @@ class Coordinates:
             self.low[column], self.high[column] = 0, len(knots) - 1
         self.free = ~np.isnan(self.start)
         if table:
-            self.free &= np.isin(range(table.n_columns), list(self._knots))
+            self.free &= np.isin(range(len(table.columns)), list(self._knots))
+            # The readings of one cell could not move apart.
+            self.free &= np.bincount(table.owners)[table.owners] == 1
 
     def values(self, places: Array) -> Array:
         values = np.clip(places, self.low, self.high)

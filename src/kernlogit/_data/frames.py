@@ -5,10 +5,7 @@ Narwhals reads the data frames. This module adds dicts of columns, lists of name
 
 from __future__ import annotations
 
-import datetime
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,77 +13,13 @@ from scipy import sparse
 
 from .._base.types import Array
 from . import spelling
+from .column import Column, from_series
 
 if TYPE_CHECKING:
     from narwhals import Series
     from narwhals.typing import IntoSeries
 
 _SCALARS = {str, float, int, bool, type(None)}
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """One column's cells, and what its container says of them."""
-
-    values: Array  # (rows,), or (rows, width) for vectors
-    categorical: bool = False
-    order: Sequence[object] | None = None  # the levels of an ordered categorical
-    local: Array | None = None  # for times with a zone, on its clock. Then `values` are in UTC.
-    factors: tuple[Array, Array] | None = None  # fewer cells, and each row's position among them
-    # Those of a polars Enum, which has an order even if none is meant.
-    declared_levels: Sequence[object] | None = None
-
-    def only(self, rows: Array) -> Column:
-        local = None if self.local is None else self.local[rows]
-        return replace(self, values=self.values[rows], local=local, factors=None)
-
-    def given(self) -> Array:
-        """An object for each cell. A time with a zone is on its own clock, with its offset."""
-        cells = np.fromiter(self.values, object, len(self.values))
-        if self.local is not None:
-            clocks = self.local.astype("M8[us]").tolist()
-            offsets = (self.local - self.values).astype("m8[us]").tolist()
-            for row, (clock, offset) in enumerate(zip(clocks, offsets, strict=True)):
-                cells[row] = clock and clock.replace(tzinfo=datetime.timezone(offset))
-        return cells
-
-    @cached_property
-    def distinct(self) -> tuple[Sequence[object], Array]:
-        """The different cells, and each row's position among them."""
-        if self.factors:
-            few, places = Column(self.factors[0]).distinct
-            return few, places[self.factors[1]]
-        if self.values.dtype.kind not in "OT" and self.values.ndim == 1:
-            found, places = np.unique(self.values, return_inverse=True)
-            return list(found) if found.dtype.kind in "mM" else found.tolist(), places
-        cells = self.values.tolist()
-        kinds = set(map(type, cells))
-        if odd := [kind for kind in kinds if not issubclass(kind, Hashable) or _has_no_text(kind)]:
-            raise TypeError(
-                f"holds a {odd[0].__name__}, but a cell of this argument must be a string, "
-                "a number, a date or missing"
-            )
-        # Equal instants with different offsets have different local hours.
-        has_times = any(issubclass(kind, datetime.datetime) for kind in kinds)
-        keys = (
-            [(cell, getattr(cell, "tzinfo", None) and str(cell)) for cell in cells]
-            if has_times
-            else cells
-        )
-        first = dict(zip(keys, cells, strict=True))
-        index = {key: place for place, key in enumerate(first)}
-        return list(first.values()), np.fromiter(map(index.__getitem__, keys), np.intp, len(keys))
-
-    @cached_property
-    def filled(self) -> tuple[list[object], Array]:
-        """The different cells that do not stand for a missing value, and the rows of each."""
-        found, places = self.distinct
-        kept = [place for place, cell in enumerate(found) if not spelling.means_missing(cell)]
-        return [found[place] for place in kept], np.bincount(places, minlength=len(found))[kept]
-
-    @cached_property
-    def first_filled(self) -> object:
-        return next((cell for cell in self.values if not spelling.is_blank(cell)), None)
 
 
 class Frame(NamedTuple):
@@ -111,7 +44,7 @@ class Frame(NamedTuple):
         source = self.sources[position]
         if isinstance(source, np.ma.MaskedArray):
             return Column(np.where(np.ma.getmaskarray(source), None, source.data))  # type: ignore[call-overload]
-        return Column(source) if isinstance(source, np.ndarray) else _from_series(source)
+        return Column(source) if isinstance(source, np.ndarray) else from_series(source)
 
 
 def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -> Frame:
@@ -248,11 +181,6 @@ def require_same_order(arguments: Mapping[str, object]) -> None:
             )
 
 
-def _has_no_text(kind: type) -> bool:
-    """Whether its objects print only as their addresses, as RDKit's molecules do."""
-    return kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
-
-
 def _key(label: str) -> str:
     return spelling.number_key(label) or spelling.text_key(label)
 
@@ -336,62 +264,3 @@ def _source(values: object) -> Array | Series[IntoSeries]:
         if hasattr(values, "categories"):  # a pandas Categorical
             return nw.new_series("", values, backend="pandas")
     return np.asanyarray(values)
-
-
-def _from_series(series: Series[IntoSeries]) -> Column:
-    import narwhals.stable.v2 as nw
-
-    dtype = series.dtype
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
-        return _zoned(series, dtype.time_zone)
-    if isinstance(dtype, (nw.Array, nw.List)):
-        return Column(_vectors(series))
-    categorical = isinstance(dtype, (nw.Categorical, nw.Enum))
-    if categorical and (order := _order_of(series)) is not None:
-        return Column(np.fromiter(series.to_list(), object), True, order)
-    if isinstance(dtype, nw.Enum):
-        cells = np.fromiter(series.to_list(), object)
-        return Column(cells, True, declared_levels=dtype.categories)
-    native = series.to_native()
-    in_arrow = getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow"
-    if series.implementation.is_pandas() and (categorical or (dtype == nw.String and in_arrow)):
-        # Several times quicker than making a Python string for each row.
-        places, found = native.factorize(use_na_sentinel=False)  # type: ignore[attr-defined]
-        cells = np.fromiter(found, object)
-        return Column(cells[places], categorical, factors=(cells, places))
-    # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
-    wide = isinstance(dtype, (nw.Int128, nw.UInt128))
-    if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):
-        return Column(np.fromiter(series.to_list(), object), categorical)
-    return Column(series.to_numpy())
-
-
-def _zoned(series: Series[IntoSeries], zone: str) -> Column:
-    utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-    if zone[0] in "+-":  # older versions of Arrow know zones only by name
-        offset = datetime.datetime.strptime(zone, "%z").utcoffset()
-        return Column(utc, local=utc + np.timedelta64(offset))
-    return Column(utc, local=series.dt.replace_time_zone(None).to_numpy())
-
-
-def _vectors(series: Series[IntoSeries]) -> Array:
-    """A matrix, or an array in each cell. Python's own floats would take eight times the memory."""
-    values = series.to_numpy()
-    if series.null_count():
-        values = np.fromiter(values, object, len(values))
-        values[series.is_null().to_numpy()] = None
-    return values
-
-
-def _order_of(series: Series[IntoSeries]) -> list[object] | None:
-    """The levels of an ordered categorical."""
-    native = series.to_native()
-    kind = getattr(native, "dtype", None) or getattr(native, "type", None)
-    if not getattr(getattr(kind, "pyarrow_dtype", kind), "ordered", False):
-        return None
-    if kind is not None and hasattr(kind, "categories"):
-        return list(kind.categories)
-    arrow = series.to_arrow()
-    return list(
-        (arrow.combine_chunks() if hasattr(arrow, "chunks") else arrow).dictionary.to_pylist()
-    )

@@ -9,11 +9,14 @@ import numpy as np
 from .._base import checks
 from .._base.types import Array
 from . import labels as labelling
-from . import row_numbers, spelling
-from .column_types import OWN_KERNEL, AmbiguousError, ColumnType, Date, Ignored, Number, Pool, infer
+from . import spelling
+from .column import Column
+from .column_types import OWN_KERNEL, Category, ColumnType, Date, Ignored, Number, Pool, infer
 from .frames import Frame, read_frame
 from .schema import places
 from .table import TableRows, TableSchema, naming, require_cells
+
+IDENTIFIER = "it is an identifier"
 
 
 def read_table(X: object, kinds: Mapping[int, str] | None = None) -> TableRows:
@@ -23,20 +26,28 @@ def read_table(X: object, kinds: Mapping[int, str] | None = None) -> TableRows:
     values = np.empty((frame.n_rows, len(frame.sources)))
     columns: list[ColumnType] = []
     pools: dict[int, Pool] = {}
+    unread: dict[int, Array] = {}
     for place in range(len(frame.sources)):
         with naming(place, frame.names, "X"):
             kind = infer(column := frame.column(place), asked.get(place))
-            floats, pool = kind.read(column)
-        name = frame.names[place] if frame.names and place not in asked else None
-        counts_rows = isinstance(kind, Number) and row_numbers.is_identifier(floats, name)
-        constant = np.isnan(floats).all() or floats.min() == floats.max()
-        if counts_rows or (constant and asked.get(place) != OWN_KERNEL):
-            numeric = column.values.dtype.kind in "biufmM" or isinstance(kind, (Number, Date))
-            kind, floats, pool = Ignored(numeric), np.array(np.nan), None
-        values[:, place] = floats
+            found = kind.read(column)
+        is_constant = np.isnan(found.values).all() or found.values.min() == found.values.max()
+        if is_constant and asked.get(place) not in ("ignore", OWN_KERNEL):
+            kind = _constant(kind, column)
+            found = kind.read(column)
+        values[:, place] = found.values
         columns.append(kind)
-        pools |= {place: pool} if pool else {}
-    return TableRows(values, TableSchema(len(columns), frame.names, tuple(columns)), pools)
+        pools |= {place: found.pool} if found.pool else {}
+        unread |= {} if found.unread is None else {place: found.unread}
+    rows = TableRows(values, TableSchema(len(columns), frame.names, tuple(columns)), pools)
+    rows.unread = unread
+    return rows
+
+
+def _constant(kind: ColumnType, column: Column) -> Ignored:
+    numeric = column.values.dtype.kind in "biufmM" or isinstance(kind, (Number, Date))
+    is_identifier = isinstance(kind, Category) and not kind.is_open
+    return Ignored(numeric, reason=IDENTIFIER if is_identifier else "it is constant or empty")
 
 
 def by_position(frame: Frame, kinds: object, categorical: object) -> dict[int, object]:
@@ -68,21 +79,10 @@ def filled_rows(frame: Frame, y: object) -> Array | None:
     return np.setdiff1d(np.arange(frame.n_rows), empty) if len(empty) else None
 
 
-def require_usable(rows: TableRows, labels: Array, settled: Mapping[int, object]) -> None:
-    """Refuse a table with nothing to learn from, or with what may be a sorted file's row number."""
-    table = rows.table
-    used = [place for place, kind in enumerate(table.columns) if not isinstance(kind, Ignored)]
-    if not used:
+def require_usable(table: TableSchema) -> None:
+    if not table.used:
         raise ValueError(
             f"X has nothing to learn from: each of the columns {list(table.kinds)[:10]} is "
             "constant, empty, an identifier or ignored. If one holds text, sequences or "
             'measurements, say so, as in kinds={name: "text"}'
         )
-    for place in used if len(used) > 1 else ():
-        if place in settled or not isinstance(table.columns[place], Number):
-            continue
-        name = table.names[place] if table.names else None
-        with naming(place, table.names, "X"):
-            if row_numbers.counts_sorted_rows(rows.dense()[:, place], name, labels):
-                message = "counts up as row numbers do, and the labels are sorted along it"
-                raise AmbiguousError(message, ["ignore", "number"])

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import difflib
 import enum
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
 from .._base import checks
 from .._base.types import DOUBLE, Array
+from .._base.warnings import warn
 from .frames import column_names
 from .levels import merge_spellings
 from .schema import feature_names
@@ -21,6 +25,12 @@ from .spelling import is_blank, is_missing, text_key
 _SUM_TOLERANCE = 1e-5
 # In place of `classes`: every different label is a class, as scikit-learn takes it to be.
 AS_SPELLED = object()
+# A label may be a slip for another if it has at most this number of rows, and this fraction of its.
+_MOST_SLIPS = 5
+_SLIP_FRACTION = 0.05
+# The fraction of their characters that the two must share.
+_LEAST_LIKENESS = 0.75
+_DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True)
@@ -137,7 +147,22 @@ def classes_among(found: Array, counts: Array) -> Array:
             f"y has the labels {merged.contested}, which differ only by case and are all common. "
             "Spell them alike if they are one class; else list them in `classes`, or use numbers"
         )
+    _warn_of_slips(found[kept].tolist(), counts[kept])
     return found if kept.all() else found[kept]
+
+
+def _warn_of_slips(labels: list[str], counts: Array) -> None:
+    """Of a very rare label that looks like a common one. It may yet be a class, as "A+" is."""
+    by_key = {text_key(label): label for label in labels}
+    for place in np.flatnonzero(counts <= min(_MOST_SLIPS, _SLIP_FRACTION * counts.max())):
+        label, key = labels[place], text_key(labels[place])
+        common = map(text_key, compress(labels, _SLIP_FRACTION * counts >= counts[place]))
+        same_digits = [each for each in common if _DIGIT.findall(each) == _DIGIT.findall(key)]
+        for alike in difflib.get_close_matches(key, same_digits, 1, _LEAST_LIKENESS):
+            warn(
+                f"y has the label {label!r} in {counts[place]} of its rows, beside the common "
+                f"{by_key[alike]!r}. Mend it if it is a slip; else list the classes in `classes`"
+            )
 
 
 def _positions(found: Array, classes: Array) -> Array:

@@ -51,6 +51,11 @@ class Rows:
         return self.source.shape[1]
 
     @property
+    def owners(self) -> Array:
+        """For each column, the user's column that it is a reading of."""
+        return np.arange(self.n_columns)
+
+    @property
     def cost(self) -> int:
         """About the multiply-adds for one sum over the columns."""
         return OUTSIDE_COST

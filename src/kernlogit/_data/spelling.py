@@ -16,6 +16,7 @@ EPOCH = datetime.datetime(1970, 1, 1)
 MICROSECOND = datetime.timedelta(microseconds=1)
 # Text for a missing number or date. Among categories it is a level like any other.
 MISSING_MARKS = {"?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null"}
+YES_AND_NO = ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0")
 _TRUTHS = {"false": 0.0, "true": 1.0}
 # Possessive repeats keep the time linear in the length of a cell.
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?", re.ASCII)

@@ -7,16 +7,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._base import checks
 from .._base.types import Array, Matrix
+from .._base.warnings import DataWarning, warn
+from .column import Column
 from .column_types import AmbiguousError, Category, ColumnType, Ignored, Number, Pool, Text, Vector
 from .column_types import Sequence as SequenceColumn
+from .column_types.base import Encoded
 from .column_types.categories import UNSEEN
 from .column_types.numbers import LARGEST
-from .frames import Column, Frame, has_names, match_names, read_frame, read_one_row
+from .frames import Frame, has_names, match_names, read_frame, read_one_row
 from .objects import ObjectRows
 from .rows import DenseRows, Rows
 from .schema import Schema
@@ -24,7 +28,7 @@ from .spelling import is_array
 
 
 class TableRows(Rows):
-    """A float for each cell, as its column's type reads it.
+    """A float for each reading of each cell: the columns' main readings, and then any extra ones.
 
     For a text, a sequence, a vector or a new level, that is its key in the column's pool.
     """
@@ -34,8 +38,12 @@ class TableRows(Rows):
     def __init__(
         self, source: Array, table: TableSchema, pools: Mapping[int, Pool] | None = None
     ) -> None:
-        super().__init__(source, table.names)
-        self.table, self.pools = table, dict(pools or {})
+        super().__init__(source, table.reading_names)
+        self.table = table
+        self.pools = dict(pools or {})
+        # By column, a mask of the source's rows whose cells could not be read, if any.
+        self.unread: dict[int, Array] = {}
+        self.complaints: list[str] = []
         # Features of text, which all selections of these rows share.
         self.text_cache: dict[object, object] = {}
 
@@ -45,6 +53,10 @@ class TableRows(Rows):
     def own_pools(self) -> dict[int, Pool]:
         """Without the cells of the source's other rows."""
         return {place: pool.only(self.dense()[:, place]) for place, pool in self.pools.items()}
+
+    @property
+    def owners(self) -> Array:
+        return self.table.owners
 
     @property
     def cost(self) -> int:
@@ -85,7 +97,7 @@ class TableRows(Rows):
 
     def without_text(self) -> TableRows:
         """With every text empty."""
-        values, pools, empty = self.dense().copy(), dict(self.pools), self.table._absent_row
+        values, pools, empty = self.dense().copy(), dict(self.pools), self.table.absent_row
         for place, kind in enumerate(self.table.columns):
             if type(kind) is Text:
                 values[:, place], pools[place] = empty.source[0, place], empty.pools[place]
@@ -114,29 +126,104 @@ class TableRows(Rows):
         return DenseRows(matrix, tuple(self.names[p] for p in positions) if named else None)  # type: ignore[index]
 
 
+class Extra(NamedTuple):
+    """Where a further reading of a column comes from. These fields are part of the file format."""
+
+    column: int
+    # Whether it reads the level or number of the main reading, and not the cell itself.
+    is_derived: bool
+
+
 @dataclass(frozen=True)
 class TableSchema(Schema):
-    """The type of each column, which reads its cells as floats."""
+    """The type of each reading. The first `n_columns` are the main ones, and `extras` follow."""
 
     columns: tuple[ColumnType, ...] = ()
+    extras: tuple[Extra, ...] = ()
+    is_strict: bool = False  # whether a cell that cannot be read is an error
 
     def read(self, X: object, name: str = "X", *, allow_empty: bool = False) -> TableRows:
+        rows = self.read_quietly(X, name, allow_empty=allow_empty)
+        warn_of_cells(rows.complaints)
+        return rows
+
+    def read_quietly(self, X: object, name: str, *, allow_empty: bool = False) -> TableRows:
         if allow_empty and isinstance(X, list) and not X:
-            return TableRows(np.empty((0, self.n_columns)), self)
+            return TableRows(np.empty((0, len(self.columns))), self)
         frame = read_one_row(X, name) or read_frame(X, name, self._is_used)
         require_cells(frame, name, allow_empty)
-        values = np.tile(self._absent_row.source, (frame.n_rows, 1))
-        pools = dict(self._absent_row.pools)
+        absent = self.absent_row
+        rows = TableRows(np.tile(absent.source, (frame.n_rows, 1)), self, absent.pools)
         for place, source in self._sources(frame, name).items():
-            kind = self.columns[place]
-            quick = kind.read_quickly(frame.sources[source][0]) if frame.n_rows == 1 else None
-            if quick is not None:
-                values[0, place] = quick
-            else:
-                with naming(place, self.names, name):
-                    values[:, place], pool = kind.read(frame.column(source))
-                pools |= {place: pool} if pool else {}
-        return TableRows(values, self, pools)
+            if frame.n_rows == 1 and len(self._readings[place]) == 1:
+                quick = self.columns[place].read_quickly(frame.sources[source][0])
+                if quick is not None:
+                    rows.source[0, place] = quick
+                    continue
+            with naming(place, self.names, name):
+                found = self.fill(rows, place, frame.column(source))
+                if found.complaint and self.is_strict:
+                    raise ValueError(found.complaint.rpartition(";")[0])
+            if found.unread is not None:
+                rows.unread[place] = found.unread
+            if found.complaint:
+                label = checks.column_label(place, self.names)
+                rows.complaints.append(f"{label} of {name} {found.complaint}")
+        return rows
+
+    def fill(self, rows: TableRows, place: int, column: Column) -> Encoded:
+        """Write each reading of a column into `rows`, and return the main one."""
+        main = None
+        for reading in self._readings[place]:
+            if reading in self._derived:
+                rows.source[:, reading] = self.derived(reading, rows.source[:, place])
+                continue
+            cells = _part_for(column, reading) if self.extras else column
+            found = self.columns[reading].read(cells)
+            rows.source[:, reading] = found.values
+            rows.pools |= {reading: found.pool} if found.pool else {}
+            main = main or found
+        assert main is not None
+        return main
+
+    def derived(self, reading: int, main_values: Array) -> Array:
+        found, places = np.unique(main_values, return_inverse=True)
+        cells = self.columns[self.owners[reading]].cells(found)
+        return np.asarray(self.columns[reading].read(Column(cells)).values[places])
+
+    @cached_property
+    def owners(self) -> Array:
+        """The user's column of each reading."""
+        return np.array([*range(self.n_columns), *(each.column for each in self.extras)], np.intp)
+
+    @cached_property
+    def reading_names(self) -> tuple[str, ...] | None:
+        """An extra reading has a space after its column's name, so that on() finds the main one."""
+        return self.names and (*self.names, *(f"{self.names[x.column]} " for x in self.extras))
+
+    @cached_property
+    def _readings(self) -> list[list[int]]:
+        """For each column, its main reading and the extra ones in use."""
+        found = [[place] for place in range(self.n_columns)]
+        for reading, extra in enumerate(self.extras, self.n_columns):
+            if not isinstance(self.columns[reading], Ignored):
+                found[extra.column].append(reading)
+        return found
+
+    @cached_property
+    def _derived(self) -> set[int]:
+        return {n for n, extra in enumerate(self.extras, self.n_columns) if extra.is_derived}
+
+    def first_used(self, place: int) -> int:
+        """A column's first reading that is in use, or else its main one."""
+        used = (x for x in self._readings[place] if not isinstance(self.columns[x], Ignored))
+        return next(used, place)
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The columns that are read."""
+        firsts = (self.columns[self.first_used(place)] for place in range(self.n_columns))
+        return [place for place, kind in enumerate(firsts) if not isinstance(kind, Ignored)]
 
     def cells_of(self, X: object) -> Array:
         """The cells as the user gave them, in this table's order; None where X has none."""
@@ -153,20 +240,24 @@ class TableSchema(Schema):
         return cells
 
     @cached_property
-    def _absent_row(self) -> TableRows:
+    def absent_row(self) -> TableRows:
         """One row in which every cell is missing."""
-        values, pools = zip(*(x.read(Column(np.array([None]))) for x in self.columns), strict=True)
-        kept = {place: pool for place, pool in enumerate(pools) if pool}
-        return TableRows(np.transpose(values), self, kept)
+        found = [kind.read(Column(np.array([None]))) for kind in self.columns]
+        pools = {place: each.pool for place, each in enumerate(found) if each.pool}
+        return TableRows(np.transpose([each.values for each in found]), self, pools)
 
     @property
     def kinds(self) -> dict[str | int, str]:
-        return {label: kind.kind for label, kind in zip(super().kinds, self.columns, strict=True)}
+        kinds = [each.kind for each in self.columns]
+        return {
+            label: kinds[self.first_used(place) if kinds[place] == "ignore" else place]
+            for place, label in enumerate(super().kinds)
+        }
 
     @cached_property
     def _is_used(self) -> dict[str, bool] | None:
-        used = (not isinstance(kind, Ignored) for kind in self.columns)
-        return None if self.names is None else dict(zip(self.names, used, strict=True))
+        used = set(self.used)
+        return {name: p in used for p, name in enumerate(self.names)} if self.names else None
 
     def _sources(self, frame: Frame, name: str) -> dict[int, int]:
         """Where each column in use stands in the frame."""
@@ -177,7 +268,7 @@ class TableSchema(Schema):
             raise ValueError(f"{name} holds dicts, but the kernel's columns have no names")
         if (count := len(frame.sources)) != self.n_columns:
             raise ValueError(f"{name} has {count} columns, but {self.n_columns} are expected")
-        return {p: p for p, kind in enumerate(self.columns) if not isinstance(kind, Ignored)}
+        return {place: place for place in self.used}
 
     def require_names(self, X: object, name: str) -> None:
         """Any order will do, and `read` tells of what is missing."""
@@ -192,12 +283,17 @@ class TableSchema(Schema):
         pairs = enumerate(zip(self.columns, rows.table.columns, strict=True))
         changed = [(place, new, old) for place, (new, old) in pairs if new != old]
         values = values.copy() if changed else values
-        for place, new, old in changed:
+        for place, new, old in reversed(changed):
             pools.pop(place, None)
             if isinstance(new, Category) and isinstance(old, Category):
                 values[:, place] = new.recoded(values[:, place], old)
+            elif isinstance(new, Number):
+                values[:, place] = new.limited(values[:, place])
             else:
                 values[:, place] = np.nan
+            for reading in self._derived.intersection(self._readings[self.owners[place]]):
+                if place < self.n_columns:
+                    values[:, reading] = self.derived(reading, values[:, place])
         own = TableRows(values, self, pools)
         own.text_cache = rows.text_cache
         return own
@@ -205,7 +301,12 @@ class TableSchema(Schema):
     def public_centers(self, centers: Rows) -> Array:
         assert isinstance(centers, TableRows)
         columns = enumerate(zip(self.columns, centers.dense().T, strict=True))
-        return np.column_stack([kind.cells(x, centers.pools.get(p)) for p, (kind, x) in columns])
+        cells = np.column_stack([kind.cells(x, centers.pools.get(p)) for p, (kind, x) in columns])
+        # No one cell need have all of a center's readings, so each is kept under its position.
+        for place, readings in enumerate(self._readings):
+            if len(own := [each for each in readings if each not in self._derived]) > 1:
+                cells[:, place] = [dict(zip(own, row, strict=True)) for row in cells[:, own]]
+        return np.ascontiguousarray(cells[:, : self.n_columns])
 
     def center_rows(self, centers: Matrix | None) -> TableRows:
         return self.read(centers, "centers")
@@ -242,7 +343,20 @@ def columns_schema(
             vector = Vector.recognise(frame.column(place))
             columns[place] = SequenceColumn() if is_sequence else vector or Number()
     needed = any(are_sequences) or any(isinstance(kind, Vector) for kind in columns)
-    return TableSchema(count, names, tuple(columns)) if needed else None
+    return TableSchema(count, names, tuple(columns), is_strict=True) if needed else None
+
+
+def warn_of_cells(complaints: Sequence[str]) -> None:
+    if complaints:
+        warn(". Also, ".join(complaints), DataWarning)
+
+
+def _part_for(column: Column, reading: int) -> Column:
+    """The cells for one reading, if these are a model's centers; and else all of them."""
+    first = column.values[0] if len(column.values) else None
+    if type(first) is not dict or not first or not all(type(key) is int for key in first):
+        return column
+    return Column(np.fromiter((cell.get(reading) for cell in column.values), object))
 
 
 def _has_array_cells(X: object) -> bool:

@@ -30,6 +30,8 @@ class Effect(NamedTuple):
 def effect(model: Predictor, rows: Rows, column: int) -> Effect:
     if not model.function.centers.rows.is_dense:
         raise ValueError("effects needs dense rows of numbers, or a table")
+    siblings = rows.owners == column  # all the readings of that column
+    column = rows.table.first_used(column) if isinstance(rows, TableRows) else column
     kind = rows.table.columns[column] if isinstance(rows, TableRows) else Number()
     if isinstance(kind, (Text, Vector)):
         label = checks.column_label(column, rows.names)
@@ -45,10 +47,15 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
         even = np.linspace(inner[0], inner[-1], _GRID)
         grid = np.union1d(inner[spread(len(inner), _GRID)], even)
 
+    given = rows
     rows = rows if isinstance(rows, TableRows) else model.function.centers.rows
     pool = rows.pools.get(column) if isinstance(rows, TableRows) else None
 
     def mean_proba(value: float) -> Array:
+        if siblings.sum() > 1:  # the others follow the row that is nearest in this one
+            misses = np.nan_to_num(np.abs(values - value), nan=np.inf)
+            nearest = np.isnan(values).argmax() if np.isnan(value) else misses.argmin()
+            sample[:, siblings] = given[nearest : nearest + 1].dense()[:, siblings]
         sample[:, column] = value
         return model.proba(model.scores(rows.holding(sample))).mean(axis=0)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._base import slices
 from .._base.types import Array
-from .._data.frames import Column
+from .._data.column import Column
 from .._data.objects import ObjectRows
 from .._data.rows import Rows
 from .._data.table import TableRows
@@ -97,6 +97,6 @@ def _with_cells(row: Rows, column: int, cells: Array) -> Rows:
     if not isinstance(row, TableRows):
         return ObjectRows(cells[:, np.newaxis])
     values = np.repeat(row.dense(), len(cells), axis=0)
-    values[:, column], pool = row.table.columns[column].read(Column(cells))
-    assert pool is not None
-    return TableRows(values, row.table, row.pools | {column: pool})
+    changed = TableRows(values, row.table, row.pools)
+    row.table.fill(changed, column, Column(cells))
+    return changed

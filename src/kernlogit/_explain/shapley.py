@@ -57,7 +57,7 @@ def shapley_values(
     if linear := function.linear:
         by_block = linear.by_block(rows) - linear.by_block(background).mean(axis=1, keepdims=True)
         for (_, own_columns), own in zip(linear.blocks.addends, by_block, strict=True):
-            values[:, own_columns] += own[:, np.newaxis] / len(own_columns)
+            values[:, rows.owners[list(own_columns)]] += own[:, np.newaxis] / len(own_columns)
     return values
 
 

@@ -43,7 +43,7 @@ def shuffled_scores(
         by_block = linear.by_block(rows) if by_block is None else by_block
         scores += by_block.sum(axis=0)
         for (_, own_columns), part in zip(linear.blocks.addends, by_block, strict=True):
-            scores[np.add(own_columns, 1)] += part[partner] - part
+            scores[1 + rows.owners[list(own_columns)]] += part[partner] - part
     return scores + function.intercept
 
 
@@ -94,4 +94,4 @@ def _shares(
     for column in np.flatnonzero(np.abs(moves).max(axis=(1, 2)) > _ROUNDING):
         changed = model.proba(model.made_finite(scores[1 + column].copy()))
         changes[column] = np.square(changed - unchanged).sum()
-    return changes / (changes.sum() or 1)
+    return changes[: model.schema.n_columns] / (changes.sum() or 1)

@@ -153,9 +153,7 @@ class SparseBlocks(Map):
     @cached_property
     def vocabularies(self) -> dict[int, Vocabulary]:
         numbered = enumerate(self.blocks)
-        return {
-            n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in OF_TEXT
-        }
+        return {n: Vocabulary.unpacked(each.packed) for n, each in numbered if each.kind in OF_TEXT}
 
     @property
     def addends(self) -> list[tuple[int, tuple[int, ...]]]:

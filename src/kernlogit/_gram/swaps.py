@@ -120,7 +120,7 @@ class TreeHybrids:
         renumbered = places.reshape(source.trees.features.shape).astype(np.int32)
         self._trees = replace(source.trees, features=renumbered)
         self._bins = source.bins(rows)[:, used]
-        self._owners = np.array([feature.column for feature in source.ranks.features])[used]
+        self._owners = rows.owners[[feature.column for feature in source.ranks.features]][used]
 
     def scores(self, walks: Array, routes: Array, whole: Array) -> Array:
         """The `whole` walks are written out as rows, and so are imputed again."""
@@ -154,7 +154,7 @@ def _swapped(routes: Array, chosen: Array, columns: Array) -> Array:
 def _hybrid_rows(rows: Rows, walks: Array, routes: Array) -> Rows:
     """One for each score of each walk."""
     first, second = (rows[side].dense()[:, np.newaxis] for side in walks.T[:2])
-    swapped = _swapped(routes, walks[:, 2], np.arange(rows.n_columns))
+    swapped = _swapped(routes, walks[:, 2], rows.owners)
     values = np.where(swapped, second, first).reshape(-1, rows.n_columns)
     return rows.holding(values) if rows.is_dense else DenseRows(values, rows.names)
 
@@ -208,7 +208,7 @@ def _swap_term(term: Term, rows: Rows, centers: Points, width: int) -> SwapTerm 
 
 def _owners(term: Term, rows: Rows) -> tuple[Array, bool]:
     """The column of each feature, and whether the term is a sum over those features."""
-    owners, names = np.arange(rows.n_columns), rows.names
+    owners, names = rows.owners, rows.names
     kinds = rows.table.columns if isinstance(rows, TableRows) else ()
     for place, step in enumerate(term.maps):
         if isinstance(step, maps.Columns):
@@ -218,7 +218,7 @@ def _owners(term: Term, rows: Rows) -> tuple[Array, bool]:
                 widths = [kinds[c].width if isinstance(kinds[c], Vector) else 1 for c in chosen]  # type: ignore[attr-defined]
                 owners = np.repeat(owners, widths)
         elif isinstance(step, Embedding):
-            owners = np.array([feature.column for feature in step.features] or [0])
+            owners = owners[[feature.column for feature in step.features] or [0]]
         elif isinstance(step, maps.Circles):
             owners = np.tile(owners, 2)
         elif not isinstance(step, _SAME_VALUES):

@@ -13,7 +13,7 @@ import numpy as np
 from .._base import checks
 from .._base.types import Array
 from .._data.column_types import from_description
-from .._data.table import TableSchema
+from .._data.table import Extra, TableSchema
 from .._gram.embedding import TRANSFORMS, Embedding, Feature
 from .._gram.formula import Formula, Term
 from .._gram.linear import SparseBlock, SparseBlocks
@@ -74,13 +74,19 @@ class _LearnedKernel(Kernel):
     length_scale: float = 1.0
     blocks: tuple[SparseBlock, ...] = ()
     forests: tuple[Forest, ...] = ()
+    extras: tuple[Extra, ...] = ()  # for each of the last `columns`, which are further readings
 
     def __post_init__(self) -> None:
         if np.shape(self.amplitudes) != (len(self.parts),):
             raise ValueError(f"amplitudes must be a list of {len(self.parts)} numbers")
         kinds = tuple(map(from_description, self.columns))
+        extras = tuple(map(Extra._make, self.extras))
+        n_columns = len(kinds) - len(extras)
+        if not all(0 <= each.column < n_columns for each in extras):
+            raise ValueError("the learned kernel reads columns that it does not have")
         self._set(
-            _table=TableSchema(len(kinds), self.names, kinds),
+            _table=TableSchema(n_columns, self.names, kinds, extras),
+            extras=extras,
             columns=tuple(kind.described() for kind in kinds),
             features=tuple(Feature(*feature) for feature in self.features),
             blocks=tuple(map(SparseBlock._make, self.blocks)),
@@ -145,7 +151,7 @@ class _LearnedKernel(Kernel):
 
     def __getstate__(self) -> dict[str, object]:
         """Plain tuples, which name no private class."""
-        nested = "columns", "features", "parts", "blocks", "forests"
+        nested = "columns", "features", "parts", "blocks", "forests", "extras"
         return self._fields() | {name: tuple(map(tuple, getattr(self, name))) for name in nested}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -153,10 +159,11 @@ class _LearnedKernel(Kernel):
         self.__post_init__()
 
     def __repr__(self) -> str:
-        counts = Counter(from_description(column).kind for column in self.columns)
+        table = self.schema
+        counts = Counter(table.kinds.values())
         kinds = ", ".join(f"{count} {kind}" for kind, count in counts.items())
         wider = "" if self.length_scale == 1 else f", length_scale={self.length_scale:g}"
-        unused = sum(bool(getattr(from_description(each), "read_as", "")) for each in self.columns)
+        unused = table.n_columns - counts["ignore"] - len(table.used)
         left_out = f", of which {unused} did not help" if unused else ""
         return f"<learned kernel on columns: {kinds}{left_out}{wider}>"
 

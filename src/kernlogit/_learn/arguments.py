@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -12,16 +11,18 @@ from .._base import checks
 from .._base.types import Array
 from .._data import inference, splits
 from .._data import labels as labelling
-from .._data.column_types import OWN_KERNEL, Date, Number, Ordinal, Text, infer
+from .._data.column import Column
+from .._data.column_types import ORDERED, OWN_KERNEL, Date, Number, Ordinal, Text, infer
 from .._data.dataset import Dataset
-from .._data.frames import Column, Frame, read_frame, require_same_order
+from .._data.frames import Frame, read_frame, require_same_order
 from .._data.schema import places
 from .._data.table import TableRows, TableSchema, naming
 from .._fit.options import Options
 from .._fit.workspace import require_room
 from .._kernels.base import Kernel
-from .monotone import directions
+from .monotone import directed_columns, directions
 from .own_kernels import own_kernels
+from .readings import with_readings
 
 # The bytes that each character of text takes as words, and as letter n-grams.
 _BYTES_PER_LETTER = {"words": 6, "letters": 36}
@@ -72,6 +73,7 @@ def read(given: Arguments, options: Options) -> Table:
         frame = frame.only(kept)
         by_row = {name: _only(cells, kept, name) for name, cells in by_row.items()}
     kinds = {place: kind if isinstance(kind, str) else OWN_KERNEL for place, kind in asked.items()}
+    kinds = dict.fromkeys(directed_columns(given.monotone, frame), ORDERED) | kinds
     rows = inference.read_table(frame, kinds)
     y, weights = by_row["y"], by_row["sample_weight"]
     unweighted = Dataset.read(rows.table, rows, None, y, weights, options.classes)
@@ -82,7 +84,10 @@ def read(given: Arguments, options: Options) -> Table:
         )
     data = unweighted.reweighted(factors)
     data.present  # noqa: B018 (one class is the plainer fault)
-    inference.require_usable(rows, data.labels.hard(), asked)
+    data = with_readings(frame, data, kinds)
+    assert isinstance(data.rows, TableRows)
+    rows = data.rows
+    inference.require_usable(rows.table)
     groups = by_row["groups"]
     folds = splits.requested(given.cv, None if groups is False else groups, given.X, data, None)
     has_time = by_row["time"] is not None and by_row["time"] is not False
@@ -128,10 +133,6 @@ def _asked_kinds(frame: Frame, given: Arguments, no_features: list[object]) -> d
     asked = inference.by_position(frame, given.kinds, given.categorical)
     if odd := [kind for kind in asked.values() if not isinstance(kind, (str, Kernel))]:
         raise TypeError(f"each entry of kinds must be a string or a kernel, got {odd[0]!r}")
-    if isinstance(given.monotone, Mapping):
-        for place in places(list(given.monotone), frame.names, len(frame.sources), "monotone"):
-            if place not in asked and frame.column(place).declared_levels is not None:
-                asked[place] = "number"
     for value in no_features:
         named = _place(frame, value, "y")
         if named is not None and asked.setdefault(named, "ignore") != "ignore":
@@ -191,7 +192,7 @@ def _affordable_terms(rows: TableRows, memory: float) -> list[str]:
     n_letters = sum(sum(map(len, rows.pooled(place))) for place in texts)
     needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_FRACTION
     if needed[0] > max(memory, 2**26):
-        names = [list(rows.table.kinds)[place] for place in texts]
+        names = [list(rows.table.kinds)[rows.owners[place]] for place in texts]
         raise MemoryError(
             f"the {n_letters:,} characters of text in {names} need a max_memory of "
             f"{needed[0] / 1e9:.1f} GB; raise it, or pass fewer rows"

@@ -229,6 +229,7 @@ class Ascent:
             self._parameterisation.stored(values),
             tuple(amplitudes[: len(PARTS)]),
             blocks=self._encoding.ramps,
+            extras=table.extras,
         )
         own = zip(self._own, self._own_starts, amplitudes[len(PARTS) :], strict=False)
         return Learned(

@@ -129,7 +129,11 @@ def _groups(table: Table, observed: Observations) -> _Keys | None:
     rows = _in_order(table, observed)
     if (place := related_rows.runs(rows)) is not None:
         sets = related_rows.sets_of_equal(observed.sample.rows.dense()[:, place])
-        return _Keys(sets, f"since {checks.column_label(place, rows.names)} comes in runs", place)
+        return _Keys(
+            sets,
+            f"since {_label(rows, place)} comes in runs",
+            place,
+        )
     if observed.related is not None:
         return _Keys(observed.related, "since rows agree in more columns than chance allows")
     return None
@@ -144,8 +148,12 @@ def _times(table: Table, observed: Observations) -> _Keys | None:
     if (place := related_rows.date_order(rows)) is None:
         return None
     assert isinstance(rows.table.columns[place], Date)
-    words = f"since the rows are in the order of {checks.column_label(place, rows.names)}"
+    words = f"since the rows are in the order of {_label(rows, place)}"
     return _Keys(observed.sample.rows.dense()[:, place], words)
+
+
+def _label(rows: TableRows, reading: int) -> str:
+    return checks.column_label(rows.owners[reading], rows.names)
 
 
 def _in_order(table: Table, observed: Observations) -> TableRows:

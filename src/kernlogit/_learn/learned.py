@@ -52,6 +52,13 @@ class Learned:
         in_features = (feature.column for feature in self.table.features)
         return {*in_features, *self.columns_in_blocks, *(column for column, _ in self.own)}
 
+    @property
+    def derived(self) -> dict[int, int]:
+        """Its readings that are derived from a main one, and that one's position."""
+        table, used = self.table.schema, self.columns
+        numbered = enumerate(table.extras, table.n_columns)
+        return {place: x.column for place, x in numbered if x.is_derived and place in used}
+
     def only(self, columns: Collection[int]) -> Learned:
         """The same kernel as if all rows agreed in the other columns."""
         kept = np.array([feature.column in columns for feature in self.table.features], bool)
@@ -76,19 +83,25 @@ class Learned:
             fewer = kind.only(np.isin(range(len(kind.levels)), common), is_open=False)
             if np.ptp(fewer.recoded(cells, kind)):
                 return self.with_kind(column, fewer)
-            return self.only(self.columns - {column})
+            derived = {place for place, main in self.derived.items() if main == column}
+            return self.only(self.columns - {column} - derived)
+        assert isinstance(kind, Number)
         features = self.table.features
         is_value = np.array(
             [(each.column, each.transform) == (column, "value") for each in features]
         )
         blocks = tuple(each for each in self.table.blocks if column not in each.columns)
         fewer_blocks = self.changed(blocks=blocks)
-        if not is_value.any():
-            return fewer_blocks
-        place, rare = int(is_value.argmax()), cells[~np.isin(cells, common) & ~np.isnan(cells)]
-        if len(common) and common.max() < rare.min():  # such as 0 for every guest
-            return fewer_blocks._flattened(place, common, float(np.median(rare)))
-        return fewer_blocks._only_features(~is_value)
+        rare = cells[~np.isin(cells, common) & ~np.isnan(cells)]
+        if is_value.any() and len(common) and common.max() < rare.min():  # as 0 for every guest
+            hidden = fewer_blocks._flattened(int(is_value.argmax()), common, float(np.median(rare)))
+            limits = float(common.min()), float(common.max() + 1)
+        else:
+            hidden = fewer_blocks._only_features(~is_value)
+            limits = 0.0, 0.0
+        if column in self.derived.values():
+            return hidden
+        return hidden.with_kind(column, replace(kind, limits=limits))  # for the centers' sake
 
     def _flattened(self, place: int, common: Array, typical: float) -> Learned:
         """With one number's warp flat past its `common` values, at the height of a typical one."""
@@ -110,7 +123,8 @@ class Learned:
 
     def forgetting_unused(self) -> Learned:
         """It then neither reads nor describes the columns that it does not look at."""
-        used, kinds = self.columns, map(from_description, self.table.columns)
+        used = self.columns.union(self.derived.values())
+        kinds = map(from_description, self.table.columns)
         columns = (kind if place in used else _unused(kind) for place, kind in enumerate(kinds))
         return self.changed(columns=tuple(kind.described() for kind in columns))
 

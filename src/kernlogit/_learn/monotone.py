@@ -12,6 +12,7 @@ from .._base import checks
 from .._base.types import Array
 from .._data.column_types import Date, Ignored, Number, Ordinal
 from .._data.column_types.numbers import LARGEST
+from .._data.frames import Frame
 from .._data.rows import spread
 from .._data.schema import places
 from .._data.table import TableSchema
@@ -24,6 +25,13 @@ _MOST_RAMPS = 20
 _VARIANCE = 2.0
 # A jump gets a ramp of its own if it gains this number of nats more than chance would.
 _LEAST_JUMP_NATS = 5.0
+
+
+def directed_columns(monotone: object, frame: Frame) -> list[int]:
+    """`directions` checks the argument, once the columns have been read."""
+    given = monotone.items() if isinstance(monotone, Mapping) else ()
+    named = [column for column, sign in given if not isinstance(sign, numbers.Real) or sign]
+    return places(named, frame.names, len(frame.sources), "monotone")
 
 
 def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int, int]:
@@ -66,7 +74,7 @@ def with_ramps(
             for own, amplitude in ramps.items():
                 packed = Ramps(feature.fill, np.array(own)[::sign]).packed()
                 blocks.append(SparseBlock("ramps", (feature.column,), amplitude, packed))
-    free = encoding.only(set(range(encoding.table.n_columns)).difference(signs))
+    free = encoding.only(set(range(len(encoding.table.columns))).difference(signs))
     return free._replace(codes=encoding.codes, ramps=tuple(blocks))
 
 

@@ -27,7 +27,7 @@ def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[tuple[int,
     labels = list(rows.table.kinds)
     return [
         (place, kernel.on([labels[place]]))
-        for place in range(rows.n_columns)
+        for place in range(len(labels))
         for kernel in ([given[place]] if place in given else _defaults(rows, place))
     ]
 

@@ -85,7 +85,7 @@ def near_copies(data: Dataset) -> NearCopies | None:
     distinct = np.unique(whole, return_index=True)[1]
     hashes, whole, labels = hashes[distinct], whole[distinct], data.labels.hard()[distinct]
     by_chance = np.square(np.bincount(labels) / len(labels)).sum()
-    for shared in _candidate_columns(hashes, whole):
+    for shared in _candidate_columns(hashes, whole, data.rows.owners):
         keys = hashes[:, shared].sum(axis=1)
         first, second = _equal_pairs(keys)
         if len(first) < max(_LEAST_JOINED_FRACTION * len(keys), _FEWEST_ORDERED_ROWS):
@@ -100,7 +100,7 @@ def near_copies(data: Dataset) -> NearCopies | None:
     return None
 
 
-def _candidate_columns(hashes: Array, whole: Array) -> list[Array]:
+def _candidate_columns(hashes: Array, whole: Array, owners: Array) -> list[Array]:
     """Masks of columns that sets of rows may share: those that follow a key, and all but one."""
     by_column = np.ascontiguousarray(hashes.T)
     n_values = np.array([_count_different(cells) for cells in by_column])
@@ -113,7 +113,8 @@ def _candidate_columns(hashes: Array, whole: Array) -> list[Array]:
     if varies.any():
         n_others = [_count_different(whole - cells) for cells in by_column]
         masks.append(np.arange(len(varies)) != np.argmin(n_others))
-    return [mask for mask in masks if (mask & varies).sum() >= max(2, varies.sum() / 2)]
+    fewest = max(2, len({*owners[varies]}) / 2)  # the readings of a column count as one
+    return [mask for mask in masks if len({*owners[mask & varies]}) >= fewest]
 
 
 def _count_different(keys: Array) -> int:

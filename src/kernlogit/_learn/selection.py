@@ -15,7 +15,7 @@ from .._data.rows import spread
 from .._data.sampling import WeightedSample
 from .._fit.shuffling import partners, shuffled_scores
 from .learned import Learned
-from .shared_effects import SIGNIFICANCE, shared_effect
+from .shared_effects import SIGNIFICANCE, differ_by_range, shared_effect
 from .trial import Trial
 
 # Columns are idle if the fit expects them to gain, together, under this fraction of its loss.
@@ -32,8 +32,6 @@ _COMMON_ROWS = 10
 _SMALL_TABLE_FRACTION = 0.2
 # Whole numbers may identify someone if most of the rare ones reach this size.
 _LONG_NUMBER = 10_000
-# The labels of rare numbers are compared in this number of ranges, besides value by value.
-_RANGES = 4
 
 
 def without_idle_columns(trial: Trial, learned: Learned, rng: np.random.Generator) -> Learned:
@@ -49,15 +47,16 @@ def without_identifiers(trial: Trial, learned: Learned) -> Learned:
     residuals = evidence - np.outer(evidence.sum(axis=1), evidence.sum(axis=0) / evidence.sum())
     missed = trial.split.train.loss().at(trial.training_scores).residuals
     compared = {feature.column for feature in learned.table.features}
-    for column in sorted(learned.columns):
+    for column in sorted(learned.columns.union(learned.derived.values())):
         common = _common_cells(values[:, column], kinds[column])
         if common is None:
             continue
         is_rare = _is_rare(values[:, column], common)
         # What the trial misses has less noise than the labels, unless it has fitted this column.
         own = residuals if column in compared else missed
+        readings = [column, *(x for x, main in learned.derived.items() if main == column)]
         if not (
-            _labels_differ(values[is_rare, column], own[is_rare], kinds[column])
+            any(_labels_differ(values[is_rare, x], own[is_rare], kinds[x]) for x in readings)
             or _shuffling_harms(trial, column, common)
         ):
             learned = learned.without_rare_cells(column, common, values[:, column])
@@ -87,7 +86,8 @@ def _idle_columns(trial: Trial, rng: np.random.Generator) -> set[int]:
     variety = np.mean(cells != cells[partners(len(cells))], axis=0)
     nats = np.zeros(len(moves))
     for column in columns:
-        nats[column] = factors @ np.sum(moves[column] * curvature.times(moves[column]), axis=1) / 4
+        move = moves[rows.owners[column]]  # all readings of a column are shuffled together
+        nats[column] = factors @ np.sum(move * curvature.times(move), axis=1) / 4
     # Cells that seldom differ have had little chance to show what they do.
     nats = np.where(variety > 0, nats / np.square(variety).clip(1e-9), np.inf)
     order = np.argsort(nats, kind="stable")
@@ -115,10 +115,8 @@ def _is_rare(cells: Array, common: Array) -> Array:
 
 
 def _labels_differ(cells: Array, residuals: Array, kind: ColumnType) -> bool:
-    if isinstance(kind, Number) and len(cells):
-        edges = np.sort(cells)[spread(len(cells), _RANGES + 1)[1:-1]]
-        if shared_effect(np.searchsorted(edges, cells), residuals).is_shown:
-            return True
+    if isinstance(kind, Number) and differ_by_range(cells, residuals):
+        return True
     return shared_effect(cells, residuals).is_shown
 
 

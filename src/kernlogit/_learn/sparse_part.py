@@ -19,7 +19,7 @@ from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
 from .learned import Learned
 from .screening import word_relevance
-from .shared_effects import shared_effect
+from .shared_effects import FEW_LEVELS, shared_effect
 from .trial import Trial
 
 # A level is rare if it has under this fraction of the rows, or under the number below.
@@ -28,9 +28,7 @@ _RARE_ROWS = 10
 # The kernel does not compare a column of more levels than this, if rare ones fill much of it.
 _MOST_COMPARED_LEVELS = 100
 _MOST_RARE_FILL = 0.3
-# A column with more different cells than this may get a block.
-_FEWEST_LEVELS = 20
-# It does if that promises this fraction of the loss.
+# A column of many different cells gets a block if that promises this fraction of the loss.
 _LEAST_GAIN = 0.002
 _MOST_PAIRS = 48
 # A pair whose combinations are different in more than this fraction of the rows tells nothing.
@@ -91,16 +89,17 @@ def _level_columns(trial: Trial, rows: TableRows) -> list[tuple[int, ...]]:
     single = []
     for place, kind in enumerate(kinds):
         cells = values[:, place]
-        if isinstance(kind, (Category, Number, Date)) and place not in ordered:
-            if (cells[:_FEWEST_LEVELS] % 1 > 0).any() or (cells % 1 > 0).any():
+        is_whole_cell = place < rows.table.n_columns or isinstance(kind, Category)
+        if isinstance(kind, (Category, Number, Date)) and is_whole_cell and place not in ordered:
+            if (cells[:FEW_LEVELS] % 1 > 0).any() or (cells % 1 > 0).any():
                 continue
             sizes[place] = len(np.unique(cells))
-            if sizes[place] > _FEWEST_LEVELS:
+            if sizes[place] > FEW_LEVELS:
                 effect = shared_effect(cells, at.residuals)
                 if effect.is_shown and effect.nats > _LEAST_GAIN * at.total:
                     single.append(place)
     uncompared = uncompared_columns(rows).intersection(single)
-    categories = [place for place in sizes if isinstance(kinds[place], Category)]
+    categories = [x for x in sizes if x < rows.table.n_columns and isinstance(kinds[x], Category)]
     pairs = [pair for pair in combinations(categories, 2) if uncompared and {*pair} & {*single}]
     pairs.sort(key=lambda pair: sizes[pair[0]] * sizes[pair[1]])
     chosen: list[tuple[int, ...]] = [(place,) for place in single]

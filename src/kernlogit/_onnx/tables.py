@@ -14,10 +14,10 @@ import numpy as np
 from .._base.types import Array, Dtype
 from .._data import spelling
 from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
-from .._data.column_types.categories import UNSEEN, YES_AND_NO
+from .._data.column_types.categories import MISSING, UNSEEN
 from .._data.column_types.dates import DATE_RANGE
 from .._data.column_types.numbers import LARGEST
-from .._data.table import TableSchema
+from .._data.table import Extra, TableSchema
 from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
 from .._gram.linear import ID_BITS, MISSING_KEY, SparseBlock, SparseBlocks
 from .._gram.ramps import Ramps
@@ -42,7 +42,7 @@ def read(
 ) -> tuple[Tensor, dict[int, Tensor]]:
     """The floats that `TableRows` holds, and its vectors. `dtypes` are the inputs', if fixed."""
     columns, vectors = [], {}
-    for place, (name, kind) in enumerate(zip(input_names(table), table.columns, strict=True)):
+    for place, (name, kind) in enumerate(zip(input_names(table), table.columns, strict=False)):
         if isinstance(kind, Vector):
             vectors[place] = graph.input(name, DOUBLE, [None, kind.width], "a vector")
             columns.append(vectors[place].columns([0]))
@@ -50,7 +50,42 @@ def read(
             columns.append(
                 _column(graph, name, kind, dtypes[place] if dtypes else None, new_levels)
             )
+    for reading, extra in enumerate(table.extras, table.n_columns):
+        columns.append(_extra(table, reading, extra, columns[extra.column]))
     return columns[0].beside(*columns[1:]), vectors
+
+
+def _extra(table: TableSchema, reading: int, extra: Extra, main: Tensor) -> Tensor:
+    kind, main_kind = table.columns[reading], table.columns[extra.column]
+    if isinstance(kind, Ignored):
+        return main * math.nan
+    if extra.is_derived and isinstance(main_kind, Category):
+        by_code = table.derived(reading, np.arange(float(UNSEEN), len(main_kind.levels)))
+        places = (main.apply("Max", float(UNSEEN)) - float(UNSEEN)).apply("Cast", to=INTEGER)
+        return main.graph.apply("Gather", by_code, places)
+    if extra.is_derived:
+        return _digit_date(main)
+    if main_kind.kind in ("number", "date"):  # it enters as such, and so has no odd pattern
+        return main.or_else(0.0) * 0.0 + float(MISSING)
+    name = input_names(table)[extra.column]
+    raise TypeError(
+        f"the column {name!r} cannot be exported: the model reads parts of its text, and ONNX has "
+        f'no standard operators for that. Learn with kinds={{{name!r}: "category"}} or "ignore"'
+    )
+
+
+def _digit_date(numbers: Tensor) -> Tensor:
+    """From such as 20240131, in years that start in March. Division drops the remainder."""
+    digits = numbers.or_else(0.0).within(0.0, 1e8).apply("Cast", to=INTEGER)
+    day, month = digits.apply("Mod", 100), (digits / 100).apply("Mod", 100)
+    since_march = (month + 9).apply("Mod", 12)
+    year = digits / 10_000 - since_march / 10
+    days = year * 365 + year / 4 - year / 100 + year / 400 + (since_march * 153 + 2) / 5 + day
+    times = (days - 719_469).apply("Cast", to=DOUBLE) * DAY
+    # A date is valid if it spells the same number again.
+    again = (year + since_march / 10) * 10_000 + ((since_march + 2).apply("Mod", 12) + 1) * 100 + 1
+    is_valid = (again.apply("Cast", to=DOUBLE) + _day_of_month(times)).apply("Equal", numbers)
+    return is_valid.apply("Where", times, math.nan)
 
 
 def _column(
@@ -110,7 +145,7 @@ def _codes_of_texts(kind: Category, new_levels: Sequence[str]) -> dict[str, int]
         texts += (unicodedata.normalize(form, level) for form in ("NFC", "NFD", "NFKC"))
         if number := spelling.number_key(level):
             texts += number, f"{number}.0"
-    for word in (*sorted(spelling.MISSING_MARKS), *chain(*YES_AND_NO)):
+    for word in (*sorted(spelling.MISSING_MARKS), *chain(*spelling.YES_AND_NO)):
         texts += map("".join, product(*zip(word, word.upper(), strict=True)))
     texts += "1.0", "0.0"
     padded = (form for text in texts for form in (text, f" {text}", f"{text} ", f" {text} "))

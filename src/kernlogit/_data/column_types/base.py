@@ -6,24 +6,23 @@ import hashlib
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from itertools import compress
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._base.types import DOUBLE, Array
 from .. import spelling
-from ..frames import Column
+from ..column import Column
 
-# Numbers or dates may have strays among them: cells that are neither, and count as missing. They
-# may fill this share of the rows, or any share if they are so few different words.
-_STRAY_SHARE, _FEW_WORDS = 0.1, 5
-# With fewer different values than this, such cells are more likely levels, as in 1, 2, "3+".
-_FEWEST_VALUES = 10
-_MOST_STORED_STRAYS, _SAMPLED_CELLS = 50, 64
+_MOST_STORED_STRAYS = 50
+_SAMPLED_CELLS = 64
 
 # A cell's value, or None if it is not of the type.
 Parser = Callable[[object], float | None]
+Cell = TypeVar("Cell")
 
 
 class AmbiguousError(ValueError):
@@ -56,6 +55,8 @@ class Pool(NamedTuple):
 class Encoded(NamedTuple):
     values: Array  # a float for each row
     pool: Pool | None = None
+    unread: Array | None = None  # a mask of the rows whose cells could not be read
+    complaint: str = ""  # about those of them that training did not have
 
 
 def digest(content: bytes) -> int:
@@ -75,7 +76,7 @@ class ColumnType(ABC):
         return self.stored_name
 
     @classmethod
-    def recognise(cls, column: Column, asked: str | None = None) -> Self | None:
+    def recognise(cls, column: Column, asked: str | None = None) -> ColumnType | None:
         """The type of this training column, or None to decline it. `asked` is from `kinds`."""
         return None
 
@@ -85,6 +86,10 @@ class ColumnType(ABC):
     @abstractmethod
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         """The inverse of `read`: objects that read as these values."""
+
+    def odd_cells(self, column: Column) -> Array:
+        """A mask of `column.filled`: the cells that say more than `read` takes from them."""
+        return np.zeros(len(column.filled[0]), bool)
 
     def read_quickly(self, cell: object) -> float | None:
         """The float for one usual cell. None for any other."""
@@ -103,6 +108,7 @@ class Ignored(ColumnType):
     stored_name = "unused"
     numeric: int = False  # how many numbers an ONNX graph takes for it; else it takes a text
     read_as: str = ""  # its kind, if it was read and then did not help
+    reason: str = ""  # else why it is not read
 
     @property
     def kind(self) -> str:
@@ -115,26 +121,17 @@ class Ignored(ColumnType):
         return np.full(len(values), None)
 
 
-def mostly(cells: Sequence[object], parse: Callable[[object], object]) -> bool:
+def mostly(cells: Sequence[Cell], parse: Callable[[Cell], object]) -> bool:
     """Whether half of a sample of these distinct cells can be parsed."""
     sample = cells[:: len(cells) // _SAMPLED_CELLS + 1]
     return bool(sample) and sum(parse(cell) is not None for cell in sample) >= len(sample) / 2
 
 
-def strays_among(column: Column, parsed: Sequence[float | None]) -> tuple[str, ...] | None:
-    """Checksums of the commonest cells that were not parsed; None if those are too many for strays.
-
-    `parsed` has an entry for each of `column.filled`.
-    """
+def strays_among(column: Column, failed: Sequence[bool]) -> tuple[str, ...]:
+    """Checksums of the commonest cells that `failed`, which is a mask of `column.filled`."""
     cells, counts = column.filled
-    failed = np.flatnonzero([value is None for value in parsed])
-    texts = [spelling.level(cells[place]) for place in failed[np.argsort(-counts[failed])]]
-    few_words = len(texts) <= _FEW_WORDS and len(cells) > 2 * _FEWEST_VALUES
-    few = few_words or counts[failed].sum() <= _STRAY_SHARE * counts.sum()
-    is_lone = counts[failed].sum() == 1 and len(cells) > 3
-    if texts and not (is_lone or (few and len(cells) - len(texts) >= _FEWEST_VALUES)):
-        return None
-    return tuple(sorted(map(_checksum, texts[:_MOST_STORED_STRAYS])))
+    ranked = sorted((-counts[x], spelling.level(cells[x])) for x in np.flatnonzero(failed))
+    return tuple(sorted(_checksum(text) for _, text in ranked[:_MOST_STORED_STRAYS]))
 
 
 def _checksum(text: str) -> str:
@@ -142,20 +139,31 @@ def _checksum(text: str) -> str:
     return f"#{zlib.crc32(text.encode(errors='replace')) % 2**16:04x}"
 
 
-def parse_all(column: Column, parse: Parser, strays: Sequence[str], expected: str) -> Array:
-    """A float for each row. Cells that training did not see may fail only if they are few."""
+def parse_all(column: Column, parse: Parser, strays: Sequence[str], expected: str) -> Encoded:
+    """A cell that cannot be parsed is missing."""
     found, places = column.distinct
-    values = [np.nan if spelling.means_missing(cell) else parse(cell) for cell in found]
-    failed = [
-        place
-        for place, value in enumerate(values)
-        # Files of format 3 and before hold the strays themselves.
-        if value is None
-        and not {(text := spelling.level(found[place])), _checksum(text)} & {*strays}
-    ]
-    if failed and np.isin(places, failed).sum() > _STRAY_SHARE * len(places):
-        # A lone word, such as "unknown", is no sign of another spelling.
-        first = found[failed[0]]
-        if not (len(failed) == 1 and isinstance(first, str) and not any(map(str.isdigit, first))):
-            raise ValueError(f"must hold {expected}, but holds {first!r:.80}")
-    return np.array(values, DOUBLE)[places]
+
+    def value_of(cell: object) -> float | None:
+        if spelling.means_missing(cell):
+            return np.nan
+        # Files of format 3 and before hold the strays themselves, which their models never read.
+        if strays and spelling.level(cell) in strays:
+            return None
+        with suppress(OverflowError):
+            return parse(cell)
+        return None
+
+    values = list(map(value_of, found))
+    encoded = Encoded(np.array(values, DOUBLE)[places])
+    if None not in values:
+        return encoded
+    failed = np.array([value is None for value in values])
+    for cell in compress(found, failed):
+        text = spelling.level(cell)
+        if text not in strays and _checksum(text) not in strays:
+            return encoded._replace(unread=failed[places], complaint=complaint(cell, expected))
+    return encoded._replace(unread=failed[places])
+
+
+def complaint(cell: object, expected: str, outcome: str = "count as missing") -> str:
+    return f"must hold {expected}, but holds {cell!r:.80}; such cells {outcome}"

@@ -14,21 +14,26 @@ from typing import Self
 import numpy as np
 
 from ..._base.types import DOUBLE, Array
-from .. import spelling
-from ..frames import Column
+from .. import quantities, spelling
+from ..column import Column, Foreign
 from ..levels import merge_spellings
-from .base import ColumnType, Encoded, Pool, digest
+from .base import ColumnType, Encoded, Pool, complaint, digest
 
 # A category's codes are the positions of its levels, these two, and lower ones for new levels.
 MISSING, UNSEEN = -1, -2
 # Codes must be exact in float32.
 MAX_LEVELS = 2**24
-# An identifier keeps only its common levels, with this many rows. Of its other cells this share,
-# and at least so many, occur only once; and they fill over this share of the column.
-_COMMON, _UNIQUE_SHARE, _FEWEST_UNIQUE, _TAIL_SHARE = 5, 0.9, 10, 0.2
-# So few levels are a closed set. So many rows without any of them show that it was recoded.
-_FEW_LEVELS, _FEWEST_RECODED_ROWS = 10, 20
-YES_AND_NO = ("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("1", "0")
+# A level is common from this number of rows. An identifier keeps only such levels.
+COMMON_ROWS = 5
+# In an identifier, this fraction of the other cells occur once, and at least the number below.
+_UNIQUE_FRACTION = 0.9
+_FEWEST_UNIQUE_CELLS = 10
+# They fill over this fraction of the column.
+_TAIL_FRACTION = 0.2
+# Up to this number of levels are a closed set.
+_FEW_LEVELS = 10
+# This number of rows without any of them shows that the set was renamed.
+_FEWEST_RECODED_ROWS = 20
 # Levels that pandas.read_csv turns into missing values.
 _BLANKED_BY_PANDAS = {"None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN", "#N/A", "<NA>"}
 
@@ -53,11 +58,13 @@ class Category(ColumnType):
         for cell, count in zip(found, np.bincount(places).tolist(), strict=True):
             counts["" if spelling.is_blank(cell) else spelling.level(cell)] += count
         has_blanks = counts.pop("", 0) > 0
-        rare = [count for count in counts.values() if count < _COMMON]
-        is_identifier = rare.count(1) >= max(_FEWEST_UNIQUE, _UNIQUE_SHARE * sum(rare))
+        rare = [count for count in counts.values() if count < COMMON_ROWS]
+        is_identifier = rare.count(1) >= max(_FEWEST_UNIQUE_CELLS, _UNIQUE_FRACTION * sum(rare))
         # Beside many common levels, the rare ones are just the tail.
-        if is_identifier := is_identifier and sum(rare) > _TAIL_SHARE * counts.total():
-            counts = Counter({text: count for text, count in counts.items() if count >= _COMMON})
+        if is_identifier := is_identifier and sum(rare) > _TAIL_FRACTION * counts.total():
+            counts = Counter(
+                {text: count for text, count in counts.items() if count >= COMMON_ROWS}
+            )
         if len(counts) > MAX_LEVELS:
             raise ValueError(f"has more than {MAX_LEVELS:,} levels")
         merged = merge_spellings(counts)
@@ -86,10 +93,21 @@ class Category(ColumnType):
                     f"holds such cells as {unseen[-1]!r:.80}, but in training its levels were "
                     f"such as {self.levels[0]!r}; spell them as they were then"
                 )
-        if not len(new := np.flatnonzero(codes < UNSEEN)):
-            return Encoded(codes[places])
-        texts = np.array([spelling.level(found[place]) for place in new.tolist()], object)
-        return Encoded(codes[places], Pool.of(codes[new], texts))
+        encoded = Encoded(codes[places])
+        if len(new := np.flatnonzero(codes < UNSEEN)):
+            texts = np.array([spelling.level(found[place]) for place in new.tolist()], object)
+            encoded = encoded._replace(pool=Pool.of(codes[new], texts))
+        unknown = np.flatnonzero(codes <= UNSEEN).tolist()
+        if odd := [x for x in unknown if self._is_misplaced(found[x])]:
+            told = complaint(found[odd[0]], "levels", "count as new levels")
+            encoded = encoded._replace(unread=np.isin(places, odd), complaint=told)
+        return encoded
+
+    def _is_misplaced(self, cell: object) -> bool:
+        """Zeros pass: tools such as MAPIE try a row of them, to see if a model is fitted."""
+        if isinstance(cell, (str, bytes)):
+            return isinstance(cell, Foreign)
+        return self.is_open and self._are_words and bool(spelling.number(cell))
 
     def read_quickly(self, cell: object) -> float | None:
         if cell is None or (isinstance(cell, float) and math.isnan(cell)):
@@ -127,7 +145,7 @@ class Category(ColumnType):
         blank_code = self.blank_code
         if blank_code >= 0:
             blank_code = int(kept[:blank_code].sum()) if kept[blank_code] else MISSING
-        return Category(levels, spellings, self.keeps_case, blank_code, is_open)
+        return type(self)(levels, spellings, self.keeps_case, blank_code, is_open)
 
     def recoded(self, codes: Array, wider: Category) -> Array:
         """From codes under a category that has these levels and others."""
@@ -137,11 +155,12 @@ class Category(ColumnType):
 
     def _is_recoding(self, unseen: Sequence[object], n_rows: int) -> bool:
         """Whether a column with no known level holds the same levels under other names."""
+        if n_rows < _FEWEST_RECODED_ROWS or len(unseen) < 2:
+            return False
         numbers = [spelling.number(cell) for cell in unseen]
-        # Zeros pass: tools such as MAPIE try a row of them, to see if a model is fitted.
-        if None not in numbers and any(numbers) and self._are_words:
-            return n_rows >= _FEWEST_RECODED_ROWS or not isinstance(unseen[0], str)
-        if n_rows < _FEWEST_RECODED_ROWS or not 1 < len(unseen) == len(self.levels) <= _FEW_LEVELS:
+        if None not in numbers and self._are_words and self.is_open:
+            return True
+        if not len(unseen) == len(self.levels) <= _FEW_LEVELS:
             return False
         # Other new sets, such as the next three months, are unseen levels.
         old, new = (
@@ -163,9 +182,9 @@ class Category(ColumnType):
             codes.setdefault(spelling.number_key(level) or keys[code], code)
         codes |= {key: code for code, key in reversed(list(enumerate(keys)))}
         lowered = [key.lower() for key in keys]
-        for pair in YES_AND_NO:
+        for pair in spelling.YES_AND_NO:
             if sorted(lowered) == sorted(pair):
-                for others in YES_AND_NO:
+                for others in spelling.YES_AND_NO:
                     codes |= dict(zip(others, map(lowered.index, pair), strict=True))
         return codes
 
@@ -176,9 +195,35 @@ class Category(ColumnType):
     @cached_property
     def _by_code(self) -> Array:
         unseen = "(unseen)"
-        while self.code(unseen) > UNSEEN:
+        while self.code(unseen) >= 0:
             unseen = f"({unseen})"
         return np.array([*self.levels, unseen, None], object)
+
+
+@dataclass(frozen=True)
+class Pattern(Category):
+    """A cell with its numbers blanked, as "#A" for "21A". Any that is no level counts as missing.
+
+    A level may also be a whole cell, such as "V57" among plain numbers.
+    """
+
+    stored_name = "pattern"
+
+    @property
+    def kind(self) -> str:
+        return "category"
+
+    @classmethod
+    def of(cls, counts: Counter[str]) -> Self:
+        """From the rows of each pattern. Only the common ones are kept."""
+        merged = merge_spellings({text: n for text, n in counts.items() if n >= COMMON_ROWS})
+        return cls(tuple(sorted(set(merged.level_of.values()))), (), merged.keeps_case)
+
+    def code(self, cell: object) -> int:
+        text = "" if spelling.is_blank(cell) else spelling.level(cell)
+        if text in self._by_text:
+            return self._by_text[text]
+        return max(super().code(quantities.pattern(text)), MISSING)
 
 
 @dataclass(frozen=True)
@@ -207,7 +252,11 @@ class Ordinal(ColumnType):
 
     def read(self, column: Column) -> Encoded:
         codes = self.category.read(column).values
-        return Encoded(np.where(codes < 0, np.nan, codes))
+        values, unread = np.where(codes < 0, np.nan, codes), codes == UNSEEN
+        if not unread.any():
+            return Encoded(values)
+        told = complaint(column.values[unread.argmax()], f"levels such as {self.levels[0]!r}")
+        return Encoded(values, None, unread, told)
 
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         return self.category.cells(np.nan_to_num(values, nan=MISSING).round())

@@ -1,186 +1,155 @@
-"""Columns of dates and times, in any one spelling. dateutil parses what is not ISO 8601."""
+"""Columns of dates and times."""
 
 from __future__ import annotations
 
 import datetime
-import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache, lru_cache
 from numbers import Real
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from ..._base.types import Array
-from .. import spelling
-from ..frames import Column
-from .base import AmbiguousError, ColumnType, Encoded, Pool, mostly, parse_all, strays_among
-
-if TYPE_CHECKING:
-    from dateutil import parser
-
-_WITH_TIME = re.compile(r"(.*?\d),?(?:[ T]| at )(\d\d?:\d\d.*)")
-# With dots and a short year the fields must be padded, or 1.2.10 would be a date.
-_DAY_AND_MONTH = re.compile(
-    r"(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)"
+from .. import date_text, spelling
+from ..column import Column
+from .base import (
+    AmbiguousError,
+    ColumnType,
+    Encoded,
+    Pool,
+    complaint,
+    mostly,
+    parse_all,
+    strays_among,
 )
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_YEAR = r"(?:1[89]|2[01])\d\d"
-# The spellings that have one meaning.
-_UNAMBIGUOUS = re.compile(
-    rf"\d{{4}}([./-])\d\d?\1\d\d?|{_YEAR}[/-]\d\d|\d\d?[/-]{_YEAR}|{_MONTH}[ ,/-]*\d{{4}}"
-    rf"|(?:[a-z]{{3,9}},? )?(?:{_DAY}\.?[ /-]?{_MONTH}|{_MONTH}[ /-]{_DAY}\b)"
-    rf"[ ,/-]*(?:\d{{4}}|\d\d)|\d{{4}}[ /-]{_MONTH}(?:[ /-]\d\d?)?",
-    re.I,
-)
-# Chinese, Japanese and Korean dates; spaces after dots; and the year after the time, as in ctime.
-_RESPELLINGS = [
-    (
-        re.compile(r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일] ?(?=\d|$)(.*)"),
-        r"\1-\2-\3 \4",
-    ),
-    (re.compile(r"^(\d+)\. (\d+)\. (\d+)\.?"), r"\1.\2.\3"),
-    (re.compile(r" (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$"), r" \2 \1"),
-    (re.compile(r" $"), ""),
-]
-_WEEK = re.compile(rf"({_YEAR})-?W(\d\d)")
-_MONTH_AND_SHORT_YEAR = re.compile(rf"({_MONTH})-(\d\d)", re.I)
-_DOTTED_MONTH = re.compile(rf"(0[1-9]|1[0-2])\.({_YEAR})")
-_QUARTER = re.compile(rf"({_YEAR})[ -]?Q([1-4])|Q([1-4])[ -]({_YEAR})", re.I)
-_LONGEST = 64  # characters
-_CACHED_PARTS = 2**16
+
 DATE_RANGE = (
     spelling.microseconds(datetime.datetime.min),
     spelling.microseconds(datetime.datetime(9999, 12, 31)),
 )
 # Offsets that differ by no more than this are one place's summer and winter.
 _SUMMER_TIME = datetime.timedelta(hours=1)
-
-
-@cache
-def _parser() -> parser.parser:
-    from dateutil import parser
-
-    class FixedCentury(parser.parserinfo):
-        """dateutil's own choice of century changes with today's date. This is strptime's."""
-
-        def convertyear(self, year: int, century_specified: bool = False) -> int:
-            return (
-                year if year >= 100 or century_specified else year + (2000 if year < 69 else 1900)
-            )
-
-    return parser.parser(FixedCentury())
-
-
-@lru_cache(_CACHED_PARTS)  # timestamps rarely repeat, but their days and their times do
-def _parsed(text: str, day_first: bool = False) -> datetime.datetime | None:
-    start = datetime.datetime(2000, 1, 1)
-    with suppress(ValueError, OverflowError):
-        # A zone's abbreviation has many meanings, so only an offset counts.
-        return _parser().parse(text, start, tzinfos=lambda _, offset: offset, dayfirst=day_first)
-    return None
-
-
-def _day_and_time(cell: object) -> tuple[str, str]:
-    text = spelling.level(cell) if isinstance(cell, (str, bytes)) and len(cell) <= _LONGEST else ""
-    for pattern, usual in _RESPELLINGS:
-        text = pattern.sub(usual, text)
-    both = _WITH_TIME.fullmatch(text)
-    return (both[1], both[2]) if both else (text, "")
-
-
-def _day(text: str, order: str) -> datetime.datetime | None:
-    if numbers := _DAY_AND_MONTH.fullmatch(text):
-        # dateutil would swap a month above 12 with the day.
-        fits = order and int(numbers[3 if order == "day first" else 1]) <= 12
-        return _parsed(text, order == "day first") if fits else None
-    if found := _QUARTER.fullmatch(text):
-        return datetime.datetime(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
-    if found := _WEEK.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.datetime.fromisocalendar(int(found[1]), int(found[2]), 1)
-    if found := _DOTTED_MONTH.fullmatch(text):
-        return _parsed(f"{found[2]}-{found[1]}-01")
-    if found := _MONTH_AND_SHORT_YEAR.fullmatch(text):
-        return _parsed(f"{found[1]} 1, {found[2]}")
-    return _parsed(text) if _UNAMBIGUOUS.fullmatch(text) else None
+# Times keep their local hours if over this fraction of them have no offset.
+_MOST_ZONELESS_FRACTION = 0.1
+# An order of day and month holds if no more than this fraction of the telling rows contradict it.
+_MOST_CONTRARY_FRACTION = 0.05
+# The last of three short numbers is the day if it has this number of values, and the first has few.
+_FEWEST_DAYS = 20
+# Two-digit years are put in the century that centres them on this year at the latest.
+_LATEST_MIDDLE_YEAR = 2040
+_FLIPPED_SIGNS = str.maketrans("+-", "-+")
 
 
 @dataclass(frozen=True)
 class Date(ColumnType):
-    """Microseconds since 1970."""
+    """Microseconds since 1970. The defaults of the last two fields are how format 3 read text."""
 
     stored_name = "date"
     zoned: bool = False  # whether they are in UTC
-    order: str = ""  # "day first", "month first" or a format, if training had text that needs it
+    order: str = ""  # "day first", "month first", "year first" or a format, if training needed it
     is_local: bool = False  # whether each time has its own offset, and keeps its local hour
     strays: tuple[str, ...] = ()
+    last_year: int = 2068  # the latest that two digits stand for
+    flips_gmt: bool = True  # whether GMT-0500 is ahead of UTC, as in POSIX
 
     @classmethod
     def recognise(cls, column: Column, asked: str | None = None) -> Self | None:
         """`asked` is "date" or a format."""
         if column.values.dtype.kind == "M":
-            return cls(column.local is not None)
+            return cls(column.local is not None, flips_gmt=False)
         if column.values.dtype.kind in "biufm" and not asked:
             return None
-        cells = column.filled[0]
-        either = [cls(order="day first"), cls(order="month first")]
-        if not (asked or any(mostly(cells, each._moment) for each in either)):
+        cells, has_format = column.filled[0], "%" in (asked or "")
+        orders = [asked or ""] if has_format else ["day first", "year first"]
+        if not any(mostly(cells, cls(order=order)._moment) for order in orders):
             return None
-        found = cls(order=asked if asked and "%" in asked else _order(column))
+        found = cls(order=orders[0] if has_format else _order(column), flips_gmt=False)
         moments = list(map(found._moment, cells))
-        strays = strays_among(column, [moment and 0.0 for moment in moments])  # type: ignore[misc]
-        if strays is None and not asked:
-            return None
-        offsets = {moment.utcoffset() for moment in moments if moment}
+        short = {x.year for c, x in zip(cells, moments, strict=True) if x and found._is_short(c)}
+        offsets = [moment.utcoffset() for moment in moments if moment]
         known = [offset for offset in offsets if offset is not None]
-        is_local = bool(known) and max(known) - min(known) > _SUMMER_TIME
-        return replace(
-            found, zoned=bool(known) and not is_local, is_local=is_local, strays=strays or ()
+        is_local = bool(known) and (
+            max(known) - min(known) > _SUMMER_TIME
+            or offsets.count(None) > _MOST_ZONELESS_FRACTION * len(offsets)
         )
+        return replace(
+            found,
+            zoned=bool(known) and not is_local,
+            is_local=is_local,
+            strays=strays_among(column, [moment is None for moment in moments]),
+            last_year=_last_year(short) if short else found.last_year,
+        )
+
+    def odd_cells(self, column: Column) -> Array:
+        cells = column.filled[0]
+        if not self.strays:
+            return np.zeros(len(cells), bool)
+        return np.array([self._moment(cell) is None for cell in cells])
+
+    def _is_short(self, cell: object) -> bool:
+        """Whether its year has two digits."""
+        if spelling.instant(cell):
+            return False
+        return "%y" in self.order or date_text.parts_of(cell).has_short_year
 
     def _moment(self, cell: object) -> datetime.datetime | None:
         if "%" in self.order and isinstance(cell, (str, bytes, Real, Decimal)):
             with suppress(ValueError):
-                return datetime.datetime.strptime(spelling.level(cell), self.order)
+                found = datetime.datetime.strptime(spelling.level(cell), self.order)
+                return self._in_century(found) if "%y" in self.order else found
         if moment := spelling.instant(cell):
             return moment
-        day, time = _day_and_time(cell)
-        moment, clock = _day(day, "" if "%" in self.order else self.order), time and _parsed(time)
-        if moment is None or clock is None:
-            return None
-        return datetime.datetime.combine(moment, clock.timetz()) if clock else moment
+        parts = date_text.parts_of(cell)
+        if self.flips_gmt and parts.follows_gmt:
+            parts = parts._replace(offset=parts.offset.translate(_FLIPPED_SIGNS))
+        moment = date_text.moment(parts, self.order)
+        return self._in_century(moment) if moment and parts.has_short_year else moment
+
+    def _is_swapped(self, cell: object) -> bool:
+        """Whether its day and month are plainly in the other order."""
+        group = {"day first": 3, "month first": 1}.get(self.order)
+        found = group and date_text.THREE_NUMBERS.fullmatch(date_text.parts_of(cell).day)
+        return bool(group and found and int(found[group]) > 12)
+
+    def _in_century(self, moment: datetime.datetime) -> datetime.datetime | None:
+        with suppress(ValueError):  # 1900 had no leap day
+            return moment.replace(self.last_year - (self.last_year - moment.year) % 100)
+        return None
 
     def read(self, column: Column) -> Encoded:
-        zoned: set[bool] = set()
+        """A time that lacks the zone of the training times, or has one, is read by its clock."""
+        unlike: list[object] = []
+        swapped: list[object] = []
 
         def parse(cell: object) -> float | None:
             if (moment := self._moment(cell)) is None:
                 return np.nan if spelling.number(cell) == 0 else None
-            zoned.add(moment.tzinfo is not None)
-            return spelling.microseconds(moment.replace(tzinfo=None) if self.is_local else moment)
+            if (moment.tzinfo is not None) != self.zoned:
+                unlike.append(cell)
+            if moment.day > 12 and self._is_swapped(cell):
+                swapped.append(cell)
+            return spelling.microseconds(moment if self.zoned else moment.replace(tzinfo=None))
 
         if column.values.dtype.kind == "M":
-            local = self.is_local and column.local is not None
-            times = np.asarray(column.local if local else column.values).astype("M8[us]")
-            values = np.where(np.isnat(times), np.nan, times.astype(np.int64))
-            zoned = set() if np.isnat(times).all() else {column.local is not None}
+            by_clock = not self.zoned and column.local is not None
+            times = np.asarray(column.local if by_clock else column.values).astype("M8[us]")
+            found = Encoded(np.where(np.isnat(times), np.nan, times.astype(np.int64)))
+            if (column.local is not None) != self.zoned:
+                unlike += times[~np.isnat(times)][:1].astype(str).tolist()
         else:
             expected = f"dates, {self.order}" if self.order else "dates, such as 2024-01-31"
-            values = parse_all(column, parse, self.strays, expected)
-        if len(zoned) > 1 and not self.is_local:
-            raise ValueError("mixes times that have a time zone with times that have none")
-        if zoned - {self.zoned} and not self.is_local:
-            now, then = ("no", "one") if self.zoned else ("a", "none")
-            raise ValueError(f"has {now} time zone, but in training it had {then}")
-        if (values < DATE_RANGE[0]).any():
-            raise ValueError("holds a date before the year 1")
+            found = parse_all(column, parse, self.strays, expected)
+        if unlike and not (self.is_local or found.complaint):
+            expected = "times with a time zone" if self.zoned else "times with no time zone"
+            found = found._replace(complaint=complaint(unlike[0], expected, "go by their clock"))
+        if swapped:
+            told = complaint(swapped[0], f"dates, {self.order}", "may not be the only ones swapped")
+            found = found._replace(complaint=told)
         # The end of time is a common mark for "still open".
-        return Encoded(np.minimum(values, DATE_RANGE[1]))
+        return found._replace(values=found.values.clip(*DATE_RANGE))
 
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         out, known = np.full(len(values), None), ~np.isnan(values)
@@ -189,24 +158,40 @@ class Date(ColumnType):
         return out
 
 
+def _last_year(years: set[int]) -> int:
+    """The century starts in the middle of the widest gap among these years' last two digits."""
+    digits = np.array(sorted(year % 100 for year in years))
+    gaps = np.diff(digits, append=digits[0] + 100)
+    middle = int(digits[gaps.argmax()] - (100 - gaps.max()) // 2)
+    return _LATEST_MIDDLE_YEAR - (_LATEST_MIDDLE_YEAR - middle) % 100 + 49
+
+
 def _order(column: Column) -> str:
-    """Whether the day or the month comes first, as the fields above 12 show."""
-    votes: Counter[str] = Counter()
-    unsettled = None
-    for cell, count in zip(*column.filled, strict=True):
-        if found := _DAY_AND_MONTH.fullmatch(_day_and_time(cell)[0]):
-            first, second = int(found[1]), int(found[3])
-            if (first > 12) != (second > 12):
-                votes["day first" if first > 12 else "month first"] += count
-            unsettled = (cell, found) if unsettled is None or first != second else unsettled
-    if unsettled is None:
+    """Which of three numbers comes first, as those above 12 and above 31 show."""
+    days = (date_text.THREE_NUMBERS.fullmatch(date_text.parts_of(x).day) for x in column.filled[0])
+    dated = [each for each in zip(days, *column.filled, strict=True) if each[0]]
+    if not dated:
         return ""
-    cell, found = unsettled
-    if votes and min(votes["day first"], votes["month first"]) <= votes.total() / 20:
+    matches, cells, counts = zip(*dated, strict=True)
+    first, second, third = np.array([x.group(1, 3, 4) for x in matches], int).T
+    if second.max() <= 12 and 1 <= third.min() <= third.max() <= 31:
+        has_few_years = max(_FEWEST_DAYS, 2 * len({*first})) <= len({*third}) and third.max() > 27
+        if has_few_years or first.max() > 31 or first.min() == 0:
+            return "year first"
+    votes = Counter(
+        {
+            "day first": np.dot(counts, (first > 12) & (second <= 12)),
+            "month first": np.dot(counts, (second > 12) & (first <= 12)),
+        }
+    )
+    is_constant = len({found[0] for found in matches}) == 1
+    if is_constant or min(votes.values()) < _MOST_CONTRARY_FRACTION * votes.total():
         return votes.most_common(1)[0][0]
-    year, mark, time = "%Y" if len(found[4]) == 4 else "%y", found[2], _day_and_time(cell)[1]
-    clock = " " + ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if time else ""
+    place = int(np.argmax(first != second))
+    found, clock = matches[place], date_text.parts_of(cells[place]).clock
+    year = "%Y" if len(found[4]) == 4 else "%y"
+    time = " " + ":".join(["%H", "%M", "%S"][: clock.count(":") + 1]) if clock else ""
     raise AmbiguousError(
-        f"holds dates such as {cell!r}, which may be day first or month first",
-        [mark.join([*pair, year]) + clock for pair in (("%d", "%m"), ("%m", "%d"))],
+        f"holds dates such as {cells[place]!r}, which may be day first or month first",
+        [found[2].join([*pair, year]) + time for pair in (("%d", "%m"), ("%m", "%d"))],
     )
