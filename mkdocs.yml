@@ -13,8 +13,10 @@ validation:
 nav:
   - index.md
   - install.md
-  - kernels.md
   - tables.md
+  - after-training.md
+  - kernel-basics.md
+  - kernels.md
   - credit.md
   - sequences.md
   - fitting.md

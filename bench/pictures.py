@@ -75,8 +75,15 @@ def draw_reasons():
     figure.savefig(PICTURES / "motif.png", dpi=90)
 
 
+def draw_calibration():
+    figure = Figure(figsize=(4.4, 4), layout="constrained")
+    kl.plot.calibration(run_examples("after-training.md", 1)["model"], ax=figure.subplots())
+    figure.savefig(PICTURES / "calibration.png", dpi=90)
+
+
 def main():
     draw_reasons()
+    draw_calibration()
     figure = Figure(figsize=(12, 3), layout="constrained")
     show_table(list(figure.subplots(1, 4)))
     figure.savefig(PICTURES / "table.png", dpi=90)

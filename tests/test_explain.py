@@ -218,9 +218,10 @@ def test_reasons_of_many_classes_are_for_the_predicted_one():
     model = kl.fit(A, np.array(["a", "b", "c"])[y])
     why = model.explain(A[:6], A)
     for row, label in enumerate(model.predict(A[:6])):
-        assert why.reasons()[row] == why.reasons(label=label)[row]
-    column, cell, value = why.reasons(label="c")[0][0]
-    assert (cell, value) == (A[0, column], why.values[0, column, 2])
+        assert [x for x in why.reasons()[row] if x[2] > 0] == why.reasons(label=label)[row]
+    row = why.values[:, :, 2].max(axis=1).argmax()
+    column, cell, value = why.reasons(label="c")[row][0]
+    assert (cell, value) == (A[row, column], why.values[row, column, 2])
 
 
 def test_a_motif_shows_in_the_positions_of_a_sequence():
@@ -403,7 +404,8 @@ def test_a_constant_model_gives_no_column_any_importance():
 
     x = np.random.default_rng(0).normal(size=200)
     table = {"x": x, "country": ["FR"] * 200, "id": np.arange(200)}
-    model = kl.learn(table, x > 0, monotone={"x": -1})
+    with pytest.warns(UserWarning, match="monotone gives -1"):
+        model = kl.learn(table, x > 0, monotone={"x": -1})
     assert model.importances == {"x": 0, "country": 0, "id": 0}
     assert kl.plot.importances(model, ax=Figure().subplots()).get_xlim()[1] > 0
     assert kl.fit(np.ones((9, 1)), np.arange(9) % 2).importances == {0: 0}

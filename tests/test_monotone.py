@@ -165,7 +165,9 @@ def test_the_estimator_positions_and_an_exact_fit():
 
 def test_a_direction_against_the_data_gives_a_flat_model():
     A = np.random.default_rng(0).normal(size=(200, 1))
-    assert np.ptp(kl.learn(A, A[:, 0] > 0, monotone={0: -1}).decision_function(A)) < 1e-9
+    with pytest.warns(UserWarning, match="monotone gives -1"):
+        model = kl.learn(A, A[:, 0] > 0, monotone={0: -1})
+    assert np.ptp(model.decision_function(A)) < 1e-9
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,7 @@ def test_importances_are_drawn_largest_first_with_names_as_text(ax):
 
 
 @pytest.mark.usefixtures("ax")
+@pytest.mark.filterwarnings("ignore:.*missing in every row:kernlogit.DataWarning")
 def test_effects_are_mean_probabilities_on_each_columns_own_scale():
     X, y, _ = customers(300)
     y = np.where((X.calls > 4) | (X.joined > "2022"), "leaves", y)

@@ -230,6 +230,7 @@ def test_the_posterior_is_that_of_the_fit_before_the_trees(boosted):
         assert_allclose(each.score_variance(new[:50]), without.score_variance(new[:50]))
 
 
+@pytest.mark.filterwarnings("ignore:.*outside its training range:kernlogit.DataWarning")
 def test_a_monotone_column_stays_monotone_beside_trees():
     X, y = regimes(6000)
     model = kl.learn(X, y, monotone={"twin": 1}, n_landmarks=60)

@@ -96,8 +96,9 @@ class Explanation:
         top : int
             How many columns.
         label : optional
-            The class whose score is explained. By default it is the second of two, and of more,
-            each row's most probable.
+            Only the columns that speak for this class are then given, so there may be fewer than
+            `top`. By default both sides count, for the second of two classes, or each row's most
+            probable of more.
 
         Examples
         --------
@@ -106,11 +107,13 @@ class Explanation:
         (1, 6.0)
         """
         values, count = self._for_class(label)[0], checks.whole(top, "top")
-        orders = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+        sizes = np.abs(values) if label is None else values
+        orders = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
         return [
             [
                 (self.columns[place], self._cell(row, place), float(values[row, place]))
                 for place in order
+                if label is None or values[row, place] > 0
             ]
             for row, order in enumerate(orders.tolist())
         ]
@@ -128,8 +131,8 @@ class Explanation:
         ----------
         column : str or int, optional
             It may be left out if only one column has pieces.
-        label
-            As in `reasons`.
+        label : optional
+            The class whose score is shared out. The default is as in `reasons`.
 
         Examples
         --------

@@ -18,11 +18,15 @@ from .._base.losses import probabilities
 from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, DOUBLE, Array, Data, Matrix, Seed
 from .._compress.compress import DEFAULT_MAX_LOSS, compress
+from .._data.profiles import read_new
+from .._explain import drift, summary
+from .._explain.report import Report
 from .._fit import shuffling
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._gram.bits import Packed
 from .._kernels.base import Kernel
+from .._learn.refitting import refit
 from .._storage import fields, legacy, npz
 from .explanation import Explanation
 from .posterior import Posterior
@@ -91,6 +95,11 @@ class Model(PickledByPublicName, _Cache):
     held_out_log_loss : float or None
         From `learn`: the weighted mean log-loss on rows that neither the kernel nor the fit had
         seen. None for other models, or if there were too few rows to hold any out.
+    held_out_proba : array or None
+        From `learn`: (rows, k) probabilities of those rows, and NaN for the others. They serve to
+        set a threshold. They are neither saved nor pickled, so a loaded model has None.
+    training : dict or None
+        From `learn` and `refit`: what `summary` and `check` know of the training rows.
     sparse_part : dict or None
         For a table with text or many levels: the ``ids`` and ``coef`` of their features. It adds
         to the scores, in place of the kernel's own term for them. The centers keep no text.
@@ -122,6 +131,8 @@ class Model(PickledByPublicName, _Cache):
     sparse_part: dict[str, object] | None = None
     trees: str | None = None
     held_out_log_loss: float | None = None
+    held_out_proba: Array | None = None
+    training: dict[str, object] | None = None
 
     def decision_function(self, X: Data, *, n_threads: int | None = None) -> Array:
         """The log-odds of ``classes[1]`` for two classes; for more, a score for each class."""
@@ -176,6 +187,76 @@ class Model(PickledByPublicName, _Cache):
                 object.__setattr__(self, "_cached_shares", shuffling.importances(self._fit))
         shares = self._cached_shares.tolist()
         return dict(zip(self.feature_names or range(len(shares)), shares, strict=True))
+
+    def summary(self) -> Report:
+        """How good this model is, how large, and what it makes of each column.
+
+        The result prints as text, shows as HTML in a notebook, and has ``to_dict()``. A model from
+        `fit`, `refit` or `compress` has no held-out rows, and says so.
+
+        Examples
+        --------
+        >>> rows = [{"dose": dose, "site": "north"} for dose in range(50)]
+        >>> figures = kl.learn(rows, np.arange(50) > 25).summary().to_dict()
+        >>> figures["beats_constant"], figures["columns"]["site"]["left_out"]
+        (True, 'it is constant or empty')
+        """
+        return summary.summary(self._fit, getattr(self, "importances", None))
+
+    def check(self, X: Data) -> Report:
+        """For each column in use, X's shares of missing, unreadable, unseen and out-of-range cells.
+
+        They stand beside those of the training rows; or of the centers, for a model from `fit` or
+        an older release. The result is shown as that of `summary` is.
+
+        Examples
+        --------
+        >>> model = kl.learn({"dose": range(40)}, np.arange(40) > 25)
+        >>> model.check({"dose": range(30, 70)}).to_dict()["moved"]
+        ['dose']
+        """
+        return drift.check(self._fit, X)
+
+    def refit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        sample_weight: ArrayLike | None = None,
+        class_weight: object = None,
+        max_memory: float = DEFAULT_MEMORY,
+        n_threads: int | None = None,
+        random_state: Seed = 0,
+    ) -> Model:
+        """A new model with this kernel, C and size, fitted to other rows. None are held out.
+
+        Under a learned kernel it keeps the directions, takes in new levels and words, and grows as
+        many trees of its own. A compressed model is compressed again. Pass any weights again.
+
+        Parameters
+        ----------
+        X, y, sample_weight, class_weight, max_memory, n_threads, random_state
+            As in `learn`, or for any other kernel as in `fit`.
+
+        Examples
+        --------
+        >>> model = kl.learn({"dose": range(40)}, np.arange(40) > 25)
+        >>> model.refit({"dose": range(40)}, np.arange(40) > 10).predict({"dose": [20]})
+        array([ True])
+        """
+        options = Options(
+            fit_intercept=self.fit_intercept,
+            multilabel=self.multilabel,
+            class_weight=class_weight,
+            max_memory=max_memory,
+            n_threads=n_threads,
+            random_state=random_state,
+        )
+        fit = refit(self._fit, X, y, sample_weight, options)
+        if self._fit.is_compressed:
+            training = X, y, sample_weight, class_weight
+            fit = compress(fit, training, len(self.coef), DEFAULT_MAX_LOSS, options, False)
+        return model_of(fit)
 
     def explain(
         self,
@@ -343,7 +424,9 @@ class Model(PickledByPublicName, _Cache):
         if type(X).__module__.startswith(("dask.", "dask_expr.")):
             each = partial(self._map, finish=finish, n_threads=n_threads or 1)
             return self._map_lazily(cast("dask.array.Array", X), each)
-        return self._fit.predictor.predict(X, finish, n_threads)
+        predictor, training = self._fit.predictor, self._fit.training
+        rows = read_new(predictor.schema, X, training.profiles if training else None)
+        return predictor.predict(rows, finish, n_threads)
 
     def _proba(self, scores: Array, logs: bool = False) -> Array:
         return self._fit.predictor.proba(scores, logs)
@@ -366,13 +449,22 @@ class Model(PickledByPublicName, _Cache):
             f"<kernlogit.Model: {self.kernel!r}, C={Cs}, "
             f"{len(self.classes)} {'labels' if self.multilabel else 'classes'}, "
             f"{len(self.coef):,} {'centers' if self.exact else 'landmarks'}, "
+            f"{self._held_out_text()}"
             f"objective {np.sum(self.objective):.6g}, gap {np.sum(self.gap):.1e}"
             f"{'' if self.converged else ', not converged'}>"
         )
 
+    def _held_out_text(self) -> str:
+        if self.held_out_log_loss is None:
+            return ""
+        training = fields.training_of(vars(self))
+        held_out = training and training.held_out
+        constant = f" (a constant's {held_out.constant_log_loss:.4f})" if held_out else ""
+        return f"held-out log-loss {self.held_out_log_loss:.4f}{constant}, "
+
     def __getstate__(self) -> dict[str, object]:
         version, result = fields.FORMAT_VERSION, dict(self.result)
-        state = vars(self) | {"format_version": version, "result": result}
+        state = vars(self) | {"format_version": version, "result": result, "held_out_proba": None}
         if isinstance(centers := state["centers"], Packed):
             state["centers"] = tuple(centers)  # which names no private class
         return state

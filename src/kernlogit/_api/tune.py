@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.pickling import PickledByPublicName
@@ -17,8 +19,11 @@ from .._tune.tuning import Trials
 from .fit import ClassWeight, KernelChoice
 from .model import Model, model_of
 
+_PRINTED_CANDIDATES = 12
+_KERNEL_CHARACTERS = 55
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Tuning(PickledByPublicName):
     """What `tune` found.
 
@@ -29,7 +34,8 @@ class Tuning(PickledByPublicName):
     trials : record array
         A record for each trial, with the fields ``candidate`` (the place in `kernels`),
         ``kernel``, ``width``, ``C``, ``log_loss``, ``method`` and ``best``. With many
-        labels, ``label`` is the place of the trial's own, and each has a best trial.
+        labels, ``label`` is the place of the trial's own, and each has a best trial. A trial that
+        was given up after "some folds" has an estimate of its loss, which is above the best.
     held_out_proba : array
         (n, k) probabilities from the best trial, each from a fit without its row. They serve to
         set a threshold or to check calibration. A row that was never held out has NaN.
@@ -44,6 +50,19 @@ class Tuning(PickledByPublicName):
     model: Model
     trials: Trials
     held_out_proba: Array | None = None
+
+    def __repr__(self) -> str:
+        """The best trial of each candidate, as far as a screen holds them."""
+        scored = self.trials[np.isfinite(self.trials.log_loss)]
+        ranked = scored[np.lexsort((scored.log_loss, ~scored.best))]
+        firsts = np.sort(np.unique(ranked.candidate, return_index=True)[1])
+        lines = [
+            f"  log-loss {trial.log_loss:.4f} by {trial.method}: "
+            f"{textwrap.shorten(repr(trial.kernel), _KERNEL_CHARACTERS)}, C={trial.C:.3g}"
+            for trial in ranked[firsts[:_PRINTED_CANDIDATES]]
+        ]
+        title = f"<kernlogit.Tuning: {len(self.trials)} trials. The best of each kernel:"
+        return "\n".join([title, *lines]) + ">"
 
 
 def tune(

@@ -61,6 +61,7 @@ def compress(
             if divergence is None:
                 divergence = whole.divergence(small.predictor.solved)
             small = with_importances(small.with_trees(full.predictor.function.trees), whole.data)
+            small = small._replace(training=full.training and full.training._replace(held_out=None))
         divergence = divergence or 0.0
     if divergence > allowed and (size is None or allowed != DEFAULT_MAX_LOSS):
         warn(

@@ -49,6 +49,8 @@ class Frame(NamedTuple):
 
 def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -> Frame:
     """`wanted` has a model's column names, and for each whether the model uses it."""
+    if isinstance(X, Frame):
+        return X
     if sparse.issparse(X):
         raise TypeError(f"{name} is a sparse matrix, but a learned kernel takes a dense table")
     if isinstance(X, Mapping):

@@ -8,8 +8,6 @@ import numpy as np
 
 from .._base import checks
 from .._base.types import Array
-from . import labels as labelling
-from . import spelling
 from .column import Column
 from .column_types import OWN_KERNEL, Category, ColumnType, Date, Ignored, Number, Pool, infer
 from .frames import Frame, read_frame
@@ -21,7 +19,7 @@ IDENTIFIER = "it is an identifier"
 
 def read_table(X: object, kinds: Mapping[int, str] | None = None) -> TableRows:
     """Training rows, under a schema that is inferred from them. `kinds` are by position."""
-    frame, asked = X if isinstance(X, Frame) else read_frame(X, "X"), kinds or {}
+    frame, asked = read_frame(X, "X"), kinds or {}
     require_cells(frame, "X", allow_empty=False)
     values = np.empty((frame.n_rows, len(frame.sources)))
     columns: list[ColumnType] = []
@@ -61,22 +59,6 @@ def by_position(frame: Frame, kinds: object, categorical: object) -> dict[int, o
             label = checks.column_label(place, frame.names)
             raise ValueError(f"{label} is in categorical, but kinds gives it as {asked[place]!r}")
     return asked
-
-
-def filled_rows(frame: Frame, y: object) -> Array | None:
-    """The rows other than a spreadsheet's empty ones, which have no label and no cell."""
-    labels = labelling.as_array(y, "y")
-    if labels.shape != (frame.n_rows,) or labels.dtype.kind in "biu":
-        return None
-    if labels.dtype.kind == "f":
-        empty = np.flatnonzero(np.isnan(labels))
-    else:
-        empty = np.flatnonzero(
-            [not (type(x) is str and x.strip()) and spelling.is_blank(x) for x in labels.tolist()]
-        )
-    for place in range(len(frame.sources) if len(empty) else 0):
-        empty = empty[np.fromiter(map(spelling.is_blank, frame.column(place).values[empty]), bool)]
-    return np.setdiff1d(np.arange(frame.n_rows), empty) if len(empty) else None
 
 
 def require_usable(table: TableSchema) -> None:

@@ -14,7 +14,13 @@ from .._data.rows import Rows, spread
 from .._data.table import TableRows
 from .._fit.predictor import Predictor
 
-_AVERAGED_ROWS, _MOST_LEVELS, _GRID = 200, 12, 25
+_AVERAGED_ROWS = 200
+_MOST_LEVELS = 12
+_GRID = 25
+# The bulk of a column leaves out this fraction of the rows at each end.
+_TAIL_FRACTION = 0.05
+# A value is drawn if it is within this number of the bulk's widths from it.
+_REACH_WIDTHS = 3
 
 
 class Effect(NamedTuple):
@@ -42,7 +48,8 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
     grid, counts = np.unique(known, return_counts=True)
     if isinstance(kind, (Category, Ordinal)):
         grid = grid[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])]
-    elif len(grid) > 2 * _GRID:
+    elif len(grid := _without_codes(grid, known)) > 2 * _GRID:
+        known = known[(grid[0] <= known) & (known <= grid[-1])]
         inner = known[len(known) // 100 : len(known) - len(known) // 100]  # without the outliers
         even = np.linspace(inner[0], inner[-1], _GRID)
         grid = np.union1d(inner[spread(len(inner), _GRID)], even)
@@ -66,6 +73,17 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
             isinstance(kind, (Category, Ordinal)),
             kind.cells(grid, pool),
             np.reshape(list(map(mean_proba, grid)), (-1, len(model.classes))),
-            mean_proba(np.nan) if len(known) < len(values) else None,
+            mean_proba(np.nan) if not (np.abs(values) < LARGEST).all() else None,
             kind.cells(known[spread(len(known), 11)[1:-1]], pool),
         )
+
+
+def _without_codes(grid: Array, known: Array) -> Array:
+    """A rare value far from the rest, such as 999 for "not asked", would squeeze them."""
+    if not len(known):
+        return grid
+    low, high = np.quantile(known, [_TAIL_FRACTION, 1 - _TAIL_FRACTION], method="nearest")
+    with np.errstate(over="ignore"):
+        # If the bulk is one value, the typical distance of the others stands for its width.
+        width = high - low or np.median(np.abs(known[known != low] - low)) if len(grid) > 1 else 0
+        return grid[(low - _REACH_WIDTHS * width <= grid) & (grid <= high + _REACH_WIDTHS * width)]

@@ -29,7 +29,9 @@ def with_sorted_classes(fit: Fit) -> Fit:
     function = predictor.function
     coef = predictor.schema.public_coef(function.centers.rows, function.coef)
     x = np.append(coef, function.intercept if fit.fit_intercept else [])
-    return fit._replace(predictor=predictor, result=OptimizeResult(fit.result, x=x))
+    proba = None if fit.held_out_proba is None else fit.held_out_proba[:, order]
+    result = OptimizeResult(fit.result, x=x)
+    return fit._replace(predictor=predictor, result=result, held_out_proba=proba)
 
 
 def _with_ramps_reversed(predictor: Predictor) -> Predictor:

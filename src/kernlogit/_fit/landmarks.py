@@ -41,25 +41,30 @@ def choose_landmarks(data: TrainingData, options: Options) -> Rows | None:
     return None
 
 
-def more_landmarks(data: Dataset, count: int, earlier: Expansion | None, seed: int) -> Rows:
-    """Up to `count`: the centers of an `earlier` fit, and more that are drawn where it errs.
-
-    In an exact fit a row's coefficient is C times its residual, so such rows carry the function.
-    """
-    if earlier is None:
-        return data.draw(count, seed)
+def more_landmarks(data: Dataset, count: int, earlier: Expansion, seed: int) -> Rows:
+    """Up to `count`: the centers of an `earlier` fit, and more that are drawn where it errs."""
     if len(known := earlier.centers.rows) == count:
         return known
+    hard = _drawn_by_errors(data, count, earlier, seed)
+    if len(known) > count:
+        return hard.rows
+    return WeightedSample(known, np.zeros(len(known))).merge(hard, count).rows
+
+
+def hard_rows(data: Dataset, count: int, earlier: Expansion | None, seed: int) -> Rows:
+    """Up to `count`, drawn where an `earlier` fit errs."""
+    return _drawn_by_errors(data, count, earlier, seed).rows if earlier else data.draw(count, seed)
+
+
+def _drawn_by_errors(data: Dataset, count: int, earlier: Expansion, seed: int) -> WeightedSample:
+    """In an exact fit a row's coefficient is C times its residual, so these carry the function."""
     rng = np.random.default_rng([seed, count])
     # Rare classes must not be missed.
     evenly = 1 + data.totals.mean() / data.totals[data.labels.hard()].clip(TINY)
     data = data.thinned(evenly, _CANDIDATES * count, rng)
     errors = _residual_norms(earlier, data) + 1e-9
     times = WeightedSample.times_of(data.weights * errors, int(rng.integers(2**63)))
-    hard = WeightedSample(data.rows, times).cut_to(count)
-    if len(known) > count:
-        return hard.rows
-    return WeightedSample(known, np.zeros(len(known))).merge(hard, count).rows
+    return WeightedSample(data.rows, times).cut_to(count)
 
 
 def _residual_norms(function: Expansion, data: Dataset) -> Array:

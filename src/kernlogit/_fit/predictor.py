@@ -23,6 +23,7 @@ from .._gram.points import Points
 from .._gram.swaps import Hybrids, TreeHybrids
 from .._gram.trees import TableTrees
 from .._kernels.base import Kernel
+from .training_facts import TrainingFacts
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
 # and yet tools that add or rescale scores get finite numbers.
@@ -108,6 +109,18 @@ class Expansion(NamedTuple):
             scores += self.trees.features(rows)
         return scores
 
+    @property
+    def any_trees(self) -> TableTrees | None:
+        return self.trees or (self.linear.blocks.trees if self.linear else None)
+
+    @property
+    def new_levels(self) -> tuple[str, ...]:
+        """Those that it tells apart, though its kernel does not list them."""
+        if self.linear:
+            return self.linear.new_levels
+        rows = self.centers.rows
+        return rows.new_levels() if isinstance(rows, TableRows) else ()
+
     def hybrids(self, rows: Rows) -> Hybrids:
         """They score all but the intercept and the blocks of `LinearPart.by_block`."""
         trees = None
@@ -162,9 +175,8 @@ class Predictor:
 
         return self.function.with_columns(kept, kept(self.function.intercept))
 
-    def predict(self, X: object, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
+    def predict(self, rows: Rows, finish: Callable[[Array], Array], n_threads: int | None) -> Array:
         """Apply `finish` to the scores, a block of rows at a time."""
-        rows = self.schema.read(X, allow_empty=True)
         centers, coef, intercept, linear, trees = self.function
         if not len(rows):
             return finish(coef[:0])
@@ -218,6 +230,12 @@ class Fit(NamedTuple):
     gap: float | Array
     result: OptimizeResult
     held_out_log_loss: float | None = None
+    held_out_proba: Array | None = None
+    training: TrainingFacts | None = None
+
+    @property
+    def is_compressed(self) -> bool:
+        return "divergence" in self.result
 
     def with_trees(self, trees: TableTrees | None) -> Fit:
         function = self.predictor.function._replace(trees=trees)

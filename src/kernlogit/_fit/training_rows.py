@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._base.types import Array
+from .._data.by_row import read_rows
 from .._data.dataset import Dataset
+from .._data.table import TableSchema
 from .._gram import blocks
 from .predictor import Expansion, Fit
 
@@ -26,7 +28,11 @@ def read_again(
         raise ValueError(
             "this takes a model of classes, not of many labels; fit one label by itself"
         )
-    rows, function = schema.read_training(X), predictor.solved
+    if isinstance(schema, TableSchema):
+        X, by_row, _ = read_rows(X, {"y": y, "sample_weight": sample_weight}, skips_empty=True)
+        y, sample_weight = by_row.values()
+    rows = schema.read_training(X)
+    function = predictor.solved
     data = Dataset.read(schema, rows, X, y, sample_weight, predictor.classes, class_weight)
     used = data.weights > 0 if fit.exact else np.count_nonzero(function.coef, axis=1) > 0
     centers, coef = schema.among_training_rows(function.centers.rows, function.coef, rows, used)

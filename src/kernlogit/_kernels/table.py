@@ -183,6 +183,13 @@ def with_blocks(
     return kernel
 
 
+def ranks_of(kernel: Kernel) -> Embedding:
+    """The features that trees split on, of a kernel that is or holds a learned one."""
+    firsts = (term.maps[0] for term in kernel._formula().terms)
+    embedding = next(first for first in firsts if isinstance(first, Embedding))
+    return Embedding.by_rank(embedding.table, embedding.features)
+
+
 def without_trees(kernel: Kernel) -> Kernel:
     """Up to format 3 a kernel held its model's trees, which recall their labels in any refit."""
     return with_blocks(kernel, lambda blocks: (each for each in blocks if each.kind != "trees"))

@@ -11,16 +11,16 @@ from .._base import checks
 from .._base.types import Array
 from .._data import inference, splits
 from .._data import labels as labelling
+from .._data.by_row import named_column, read_rows
 from .._data.column import Column
 from .._data.column_types import ORDERED, OWN_KERNEL, Date, Number, Ordinal, Text, infer
 from .._data.dataset import Dataset
-from .._data.frames import Frame, read_frame, require_same_order
-from .._data.schema import places
+from .._data.frames import Frame
 from .._data.table import TableRows, TableSchema, naming
 from .._fit.options import Options
 from .._fit.workspace import require_room
 from .._kernels.base import Kernel
-from .monotone import directed_columns, directions
+from .directions import directed_columns, directions
 from .own_kernels import own_kernels
 from .readings import with_readings
 
@@ -51,6 +51,7 @@ class Table(NamedTuple):
     """What the arguments say. For `groups` and `times`, None means that the rows must show it."""
 
     data: Dataset
+    is_filled: Array  # a mask of the user's rows: those in `data`, which are not empty
     own: list[tuple[int, Kernel]]  # the kernels of sequences and vectors, with their columns
     directions: dict[int, int]  # of the monotone columns
     groups: Array | Literal[False] | None  # a number for each row's group
@@ -62,16 +63,10 @@ class Table(NamedTuple):
 
 
 def read(given: Arguments, options: Options) -> Table:
-    frame = read_frame(given.X, "X")
     named = {name: getattr(given, name) for name in ("y", "sample_weight", "groups", "time")}
-    require_same_order({"X": given.X, **named})
-    by_row = {name: _cells(frame, value, name) for name, value in named.items()}
-    asked = _asked_kinds(frame, given, [named["y"], named["sample_weight"]])
     # Explicit splits count the empty rows too.
-    kept = inference.filled_rows(frame, by_row["y"]) if isinstance(given.cv, int | None) else None
-    if kept is not None:
-        frame = frame.only(kept)
-        by_row = {name: _only(cells, kept, name) for name, cells in by_row.items()}
+    frame, by_row, is_filled = read_rows(given.X, named, isinstance(given.cv, int | None))
+    asked = _asked_kinds(frame, given, [named["y"], named["sample_weight"]])
     kinds = {place: kind if isinstance(kind, str) else OWN_KERNEL for place, kind in asked.items()}
     kinds = dict.fromkeys(directed_columns(given.monotone, frame), ORDERED) | kinds
     rows = inference.read_table(frame, kinds)
@@ -97,6 +92,7 @@ def read(given: Arguments, options: Options) -> Table:
         raise ValueError("cv and validation both choose the held-out rows; pass one")
     return Table(
         data,
+        is_filled,
         own_kernels(rows, {p: kind for p, kind in asked.items() if isinstance(kind, Kernel)}),
         directions(given.monotone, rows.table, len(data.classes)),
         groups if groups is None or groups is False else _numbered(groups),
@@ -108,33 +104,13 @@ def read(given: Arguments, options: Options) -> Table:
     )
 
 
-def _place(frame: Frame, value: object, name: str) -> int | None:
-    """The column of X that an argument names, if it is a name."""
-    if not isinstance(value, str):
-        return None
-    return places(value, frame.names, len(frame.sources), name)[0]
-
-
-def _cells(frame: Frame, value: object, name: str) -> object:
-    if value is True and name in ("groups", "time"):
-        raise TypeError(f"{name} must be a column's name, a value for each row, or False")
-    place = _place(frame, value, name)
-    return value if place is None else frame.column(place).values
-
-
-def _only(cells: object, rows: Array, name: str) -> object:
-    if cells is None or np.isscalar(cells):
-        return cells
-    return labelling.as_array(cells, name)[rows]
-
-
 def _asked_kinds(frame: Frame, given: Arguments, no_features: list[object]) -> dict[int, object]:
     """By position. A column that holds the labels or the weights is ignored."""
     asked = inference.by_position(frame, given.kinds, given.categorical)
     if odd := [kind for kind in asked.values() if not isinstance(kind, (str, Kernel))]:
         raise TypeError(f"each entry of kinds must be a string or a kernel, got {odd[0]!r}")
     for value in no_features:
-        named = _place(frame, value, "y")
+        named = named_column(frame, value, "y")
         if named is not None and asked.setdefault(named, "ignore") != "ignore":
             raise ValueError(f"{value!r} holds the labels or the weights, so it has no kind")
     return asked
@@ -147,7 +123,7 @@ def _numbered(groups: object) -> Array:
 def _times(frame: Frame, time: object, cells: object, data: Dataset) -> Array:
     """A float for each row. A column of X is read as it is for the kernel."""
     assert isinstance(data.schema, TableSchema)
-    place = _place(frame, time, "time")
+    place = named_column(frame, time, "time")
     if place is not None and isinstance(data.schema.columns[place], (Date, Number, Ordinal)):
         return data.rows.dense()[:, place]
     column = Column(labelling.as_array(cells, "time"))
@@ -166,10 +142,11 @@ def _validation(given: Arguments, data: Dataset, class_factors: Array) -> Datase
     if not (isinstance(given.validation, (tuple, list)) and len(given.validation) in (2, 3)):
         raise TypeError("validation must be (X, y), or (X, y, sample_weight)")
     X, y, weights = (*given.validation, None)[:3]
-    frame = read_frame(X, "validation's X")
-    rows = data.schema.read(X, "validation's X")
-    y, weights = _cells(frame, y, "validation's y"), _cells(frame, weights, "validation's weights")
-    found = Dataset.read(data.schema, rows, X, y, weights, data.classes).reweighted(class_factors)
+    frame, by_row, _ = read_rows(X, {"y": y, "sample_weight": weights}, True, "validation's X")
+    rows = data.schema.read(frame, "validation's X")
+    y, weights = by_row.values()
+    found = Dataset.read(data.schema, rows, None, y, weights, data.classes)
+    found = found.reweighted(class_factors)
     # A class with no weight in training has an infinite loss under any kernel.
     return replace(found, weights=found.weights * (found.labels.share_in(~data.present) == 0))
 

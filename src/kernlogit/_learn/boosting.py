@@ -23,8 +23,8 @@ from .._fit.predictor import Fit
 from .._fit.train import with_absent_classes
 from .._gram.embedding import Embedding
 from .._gram.trees import NODE_COST, TableTrees, Trees, binned
+from .._kernels.table import ranks_of
 from .._native import trees as native
-from .learned import Learned
 from .trial import Trial
 
 # On fewer training rows, trees were never kept.
@@ -60,12 +60,21 @@ class Tree(NamedTuple):
     values: Array  # (leaves, scores)
 
 
+class Growth(NamedTuple):
+    n_trees: int
+    own_variance: float  # as in `Boosting`
+
+
 class Boosting(NamedTuple):
     """What the held-out rows say of trees beside a trial."""
 
     n_trees: int
     own_variance: float  # how many times its residual a training row's score owes to its label
     scores: Array  # of the held-out rows, with the trees
+
+    @property
+    def for_more_rows(self) -> Growth:
+        return Growth(math.ceil(_MORE_TREES * self.n_trees), self.own_variance)
 
 
 def tried(trial: Trial, seed: int) -> Boosting | None:
@@ -76,7 +85,8 @@ def tried(trial: Trial, seed: int) -> Boosting | None:
         return None
     variance = _own_variance(trial)
     scores = np.vstack([_unfitted(trial.training_scores, train.loss(), variance), trial.scores])
-    grown = _grown(_ranks(trial.learned), [train.rows, held_out.rows], train.loss(), scores, seed)
+    ranks = ranks_of(trial.learned.table)
+    grown = _grown(ranks, [train.rows, held_out.rows], train.loss(), scores, seed)
     best, least, marked, marked_at = None, trial.nats, trial.nats, 0
     for count, _ in enumerate(islice(grown, most), 1):
         nats = loss.at(scores[len(train) :]).total
@@ -89,19 +99,14 @@ def tried(trial: Trial, seed: int) -> Boosting | None:
     return best if least < (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS else None
 
 
-def with_trees(fit: Fit, learned: Learned, data: Dataset, boosting: Boosting, seed: int) -> Fit:
+def with_trees(fit: Fit, data: Dataset, growth: Growth, seed: int) -> Fit:
     """`data` is what it was fitted on, or a sample of that, weighted in units."""
-    function, ranks, loss = fit.predictor.solved, _ranks(learned), data.loss()
-    scores = _unfitted(function.rough_scores(data.rows), loss, boosting.own_variance)
-    count = math.ceil(_MORE_TREES * boosting.n_trees)
-    grown = islice(_grown(ranks, [data.rows], loss, scores, seed), count)
+    function, ranks, loss = fit.predictor.solved, ranks_of(fit.predictor.kernel), data.loss()
+    scores = _unfitted(function.rough_scores(data.rows), loss, growth.own_variance)
+    grown = islice(_grown(ranks, [data.rows], loss, scores, seed), growth.n_trees)
     trees = Trees.of(len(ranks.warps), *map(np.array, zip(*grown, strict=True)))
     function = function._replace(trees=TableTrees(ranks, trees))
     return fit.with_trees(with_absent_classes(function, data.present).trees)
-
-
-def _ranks(learned: Learned) -> Embedding:
-    return Embedding.by_rank(learned.table.schema, learned.table.features)
 
 
 def _grown(

@@ -33,6 +33,7 @@ class Split(NamedTuple):
 
     train: Dataset
     held_out: Dataset  # which is empty if the rows are too few
+    held_out_observations: Array
     evidence: Array  # (training rows, classes that have any weight)
     # Ways in which training rows share an effect that new rows will not. Each numbers the rows.
     groups: tuple[Array, ...]
@@ -102,6 +103,7 @@ def hold_out(table: Table, observed: Observations, seed: int) -> Split:
     return Split(
         replace(_copied(sample[train]), weights=factors * sample.weights[train]),
         held_out.weighted_rows(),
+        test[sample.weights[test] > 0],
         factors[:, np.newaxis] * observed.evidence[train],
         tuple(each[train] for each in shared if len(np.unique(each)) < len(each)),
         method,

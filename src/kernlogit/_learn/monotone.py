@@ -2,61 +2,54 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 from scipy.special import entr
 
 from .._base import checks
-from .._base.types import Array
-from .._data.column_types import Date, Ignored, Number, Ordinal
+from .._base.types import TINY, Array
+from .._base.warnings import warn
 from .._data.column_types.numbers import LARGEST
-from .._data.frames import Frame
 from .._data.rows import spread
-from .._data.schema import places
-from .._data.table import TableSchema
 from .._gram.linear import SparseBlock
 from .._gram.ramps import Ramps
 from .encoding import Encoding
+from .trial import Trial
 
 _MOST_RAMPS = 20
 # The prior variance of a column's whole rise, in squared log-odds, before it is made positive.
 _VARIANCE = 2.0
 # A jump gets a ramp of its own if it gains this number of nats more than chance would.
 _LEAST_JUMP_NATS = 5.0
+# A direction is contradicted if the other would gain this number of nats, which is four standard
+# errors, and the fraction of the loss below.
+_CONTRARY_NATS = 8.0
+_CONTRARY_FRACTION = 0.002
 
 
-def directed_columns(monotone: object, frame: Frame) -> list[int]:
-    """`directions` checks the argument, once the columns have been read."""
-    given = monotone.items() if isinstance(monotone, Mapping) else ()
-    named = [column for column, sign in given if not isinstance(sign, numbers.Real) or sign]
-    return places(named, frame.names, len(frame.sources), "monotone")
-
-
-def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int, int]:
-    """The argument `monotone`, by position and without its zeros."""
-    if not isinstance(monotone := {} if monotone is None else monotone, Mapping):
-        raise TypeError(f'monotone must be a dict such as {{"income": -1}}, got {monotone!r}')
-    found: dict[int, int] = {}
-    chosen = places(list(monotone), table.names, table.n_columns, "monotone")
-    for place, sign in zip(chosen, monotone.values(), strict=True):
-        label, kind = checks.column_label(place, table.names), table.columns[place]
-        if isinstance(sign, bool) or not isinstance(sign, numbers.Real) or sign not in (-1, 0, 1):
-            raise ValueError(f"monotone must give 1, -1 or 0 for {label}, got {sign!r}")
-        if found.setdefault(place, int(float(sign))) != sign:
-            raise ValueError(f"monotone gives two directions for {label}")
-        if sign and not isinstance(kind, (Number, Date, Ordinal, Ignored)):
-            raise ValueError(
-                f"monotone names {label}, but that is of the kind {kind.kind!r}, which has no "
-                "order; it takes numbers, dates and ordered categoricals"
+def warn_if_contradicted(trial: Trial, signs: Mapping[int, int]) -> None:
+    """By the score test for a trend in what the trial misses, which its bounds left there."""
+    train = trial.split.train
+    if not signs:
+        return
+    at = train.loss().at(trial.training_scores)
+    curvatures = at.curvature.diagonal[:, 0]
+    for place, sign in signs.items():
+        cells = train.rows.dense()[:, place]
+        known = ~np.isnan(cells)
+        ranks = np.searchsorted(np.sort(cells[known]), cells[known]).astype(float)
+        ranks -= ranks @ curvatures[known] / (curvatures[known].sum() + TINY)
+        slope = sign * ranks @ at.residuals[known, 0]
+        nats = slope**2 / (np.square(ranks) @ curvatures[known] + TINY) / 2
+        if slope > 0 and nats > max(_CONTRARY_NATS, _CONTRARY_FRACTION * at.total):
+            moves = "lower" if sign > 0 else "raise"
+            warn(
+                f"monotone gives {sign} for {checks.column_label(place, train.rows.names)}, but in "
+                f"the data its larger values plainly {moves} the probability of "
+                f"{train.classes.tolist()[1]!r}, which is the label that 1 raises. The model "
+                "keeps to the direction given, and so gains little from that column"
             )
-    if any(found.values()) and n_classes != 2:
-        raise ValueError(
-            f"monotone needs two classes, but there are {n_classes}: one score cannot raise or "
-            "lower each of more"
-        )
-    return {place: sign for place, sign in found.items() if sign}
 
 
 def with_ramps(

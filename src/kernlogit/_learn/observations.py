@@ -41,6 +41,7 @@ class Observations(NamedTuple):
     data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
     sample: Dataset  # a row for each observation, weighted in units, with no heavy row
     sources: Array  # each observation's first row in the data that was observed
+    members: tuple[Array, Array]  # pairs of such a row and an observation that it is part of
     evidence: Array  # (observations, classes that have any weight)
     related: Array | None  # a number for each one's set of near copies, whose labels differ
     unit: float  # the weight in `data` that is worth one observation
@@ -89,6 +90,7 @@ def observe(data: Dataset, finds_near_copies: bool, rng: np.random.Generator) ->
         data=merged if is_whole else data,
         sample=replace(in_units, weights=np.minimum(in_units.weights, heaviest)),
         sources=chosen[first],
+        members=(chosen[rows], group_of_row),
         evidence=evidence,
         related=near.sets[first] if near and not are_copies else None,
         unit=unit,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from .._data.splits import Split
 from .._fit.held_out import Folds
 from .._fit.options import Options
 from .._kernels.base import Kernel
+from .learned import Learned
+from .trial import Trial
 
 # The prior's standard deviation for the log of the factor that the scores are too small by.
 _TEMPERATURE_SPREAD = 0.08
@@ -41,17 +44,34 @@ def for_clean_labels(unexplained: float) -> float:
     return math.sqrt(_NOISY / min(max(unexplained, _LEAST_UNEXPLAINED), _NOISY))
 
 
-def log_factor(loss: Loss, scores: Array) -> float:
-    """Positive if held-out scores are too timid, and negative if they are too bold.
+def rescaled(trial: Trial) -> tuple[float, Learned, float]:
+    """C and the blocks' amplitudes, as the held-out rows move them; and the largest log move."""
+    learned, parts = trial.learned, [trial.scores]
+    if len(trial.scores) and any(each.kind != "ramps" for each in learned.table.blocks):
+        linear = trial.function.linear_scores(trial.split.held_out.rows)
+        parts = [trial.scores - linear, linear]
+    moves = _log_factors(trial.split.loss, parts)
+    if len(parts) > 1:
+        factor = math.exp(moves[1] - moves[0])
+        blocks = (x._replace(amplitude=factor * x.amplitude) for x in learned.table.blocks)
+        learned = learned.changed(blocks=tuple(blocks))
+    return trial.C * math.exp(moves[0]), learned, float(np.abs(moves).max())
 
-    It is a Newton step in their temperature, under a prior that few rows cannot overrule.
+
+def _log_factors(loss: Loss, parts: Sequence[Array]) -> Array:
+    """For each summand of the held-out scores: positive if it is too timid, negative if too bold.
+
+    It is a Newton step in their temperatures, under a prior that few rows cannot overrule.
     """
-    if not len(scores):
-        return 0.0
-    at, spread = loss.at(scores), scores - scores.mean(axis=0)
-    slope, curvature = np.vdot(spread, at.residuals), np.vdot(spread, at.curvature.times(spread))
-    step = -_ELASTICITY * slope / (curvature + _TEMPERATURE_SPREAD**-2)
-    return float(np.clip(step, -_LARGEST_LOG_MOVE, _LARGEST_LOG_MOVE))
+    if not len(parts[0]):
+        return np.zeros(len(parts))
+    at = loss.at(np.sum(parts, axis=0))
+    spreads = [part - part.mean(axis=0) for part in parts]
+    slopes = [np.vdot(each, at.residuals) for each in spreads]
+    curvatures = [[np.vdot(a, at.curvature.times(b)) for a in spreads] for b in spreads]
+    precisions = np.eye(len(parts)) / _TEMPERATURE_SPREAD**2
+    steps = -_ELASTICITY * np.linalg.solve(curvatures + precisions, slopes)
+    return np.asarray(steps.clip(-_LARGEST_LOG_MOVE, _LARGEST_LOG_MOVE))
 
 
 def best_over(

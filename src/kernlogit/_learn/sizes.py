@@ -51,7 +51,9 @@ class Sizes(NamedTuple):
         if self.asked != "auto":
             return self.asked
         allowed = _ALLOWED_FRACTION * math.sqrt(max(1, self.n_rows / _CHEAP_ROWS))
-        wanted = _FIRST_LANDMARKS * max(1, fraction / allowed) ** _GROWTH_POWER
+        return self.for_wanted(_FIRST_LANDMARKS * max(1, fraction / allowed) ** _GROWTH_POWER)
+
+    def for_wanted(self, wanted: float) -> int | None:
         most_values = _MOST_WORK / math.sqrt(self.n_classes)
         as_quick = _EXACT_FRACTION * self.n_rows / (self.n_classes / 2) ** 0.25
         if self.may_be_exact and wanted >= as_quick and self.n_rows**2 <= most_values:

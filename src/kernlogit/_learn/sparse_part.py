@@ -40,7 +40,7 @@ _SAMPLED_TEXTS = 50_000
 # Words are compared with the labels in at most this number of them.
 _SCREENED_TEXTS = 5000
 # A word that gives the label away gains this multiple of its weight.
-_TELLING_WEIGHT = 12.0
+_TELLING_WEIGHT = 6.0
 _MOST_LANDMARKS = 160
 _ROUNDS = 3
 # The update converges slowly, so each is raised to this power.

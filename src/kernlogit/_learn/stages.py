@@ -15,23 +15,19 @@ from .._data.table import TableRows
 from .._fit.landmarks import more_landmarks
 from .._fit.options import Options
 from .._fit.predictor import Expansion, Fit
-from .._fit.shuffling import with_importances
-from .._fit.train import train
 from .._fit.workspace import most_landmarks
-from .._optimize.solve import Solver
-from . import boosting, scale, selection, sizes, sparse_part
+from . import assessment, boosting, scale, selection, sizes, sparse_part
 from .arguments import Table
 from .ascent import Ascent
 from .encoding import Encoding
+from .final import fit_all, with_vocabularies
 from .holding_out import Split, among_observations, under
 from .learned import Learned
-from .monotone import with_ramps
+from .monotone import warn_if_contradicted, with_ramps
 from .observations import Observations
 from .screening import screened
 from .trial import Trial
 
-# The gap that the final fit is certified to, as a fraction of its objective.
-_TOL = 1e-3
 # The log of the factor by which a second attempt narrows the kernel's start.
 _NARROWING = 1.5
 # Added to each row's error as the first landmarks are drawn, so that any row may be one.
@@ -55,7 +51,7 @@ class Choice(NamedTuple):
     learned: Learned  # the trial's, perhaps without some columns
     C: float  # for weights in units of one observation
     trees: boosting.Boosting | None
-    held_out_log_loss: float | None
+    scores: Array  # of the held-out rows
 
 
 @dataclass(frozen=True)
@@ -118,43 +114,53 @@ class Stages:
         """The scale, and then the trees. Without trees, the columns that the kernel ignores go."""
         split, learned = trial.split, trial.learned
         landmarks = trial.function.centers.rows if trial.size else None
-        C = trial.C * math.exp(scale.log_factor(split.loss, trial.scores))
+        C, learned, move = scale.rescaled(trial)
         if isinstance(self.table.folds, list):
             folds = among_observations(self.table, self.observed)
             sample = under(self.observed.sample, learned.table.schema)
             C = scale.best_over(folds, sample, learned.kernel, landmarks, C, self.options)
-        if abs(math.log(C / trial.C)) > _LARGE_LOG_MOVE:
+        if max(move, abs(math.log(C / trial.C))) > _LARGE_LOG_MOVE:
             trial = Trial.fit(split, learned, C, landmarks, self.options, trial.function)
-            C *= math.exp(scale.log_factor(split.loss, trial.scores))
+            C, learned, _ = scale.rescaled(trial)
         if split.run_column is not None and not trial.size:
             C *= _KNOWN_GROUP_FACTOR
+        warn_if_contradicted(trial, self.table.directions)
         trees = boosting.tried(trial, self.options.seed)
         if not trees:
             learned = selection.without_idle_columns(first, learned, self.rng).forgetting_unused()
-        loss = split.mean_loss(trees.scores if trees else trial.scores)
+        scores = trees.scores if trees else trial.scores
         count = trees.n_trees if trees else 0
-        self.show(f"{count} trees: held-out log-loss {loss or math.nan:.4f}")
-        return Choice(trial, learned, C, trees, loss)
+        self.show(f"{count} trees: held-out log-loss {split.mean_loss(scores) or math.nan:.4f}")
+        return Choice(trial, learned, C, trees, scores)
 
     def final_fit(self, choice: Choice) -> Fit:
         """On every row, with nothing left in them of the columns that the kernel does not use."""
         observed, size, seed = self.observed, choice.trial.size, self.options.seed
         learned = self._for_all_rows(choice)
-        data, start = (
-            under(observed.data, learned.table.schema),
-            _under(choice.trial.function, learned),
-        )
-        if start.linear and start.linear.blocks.vocabularies:  # its terms have other places now
-            start = start._replace(linear=None)
+        data = under(observed.data, learned.table.schema)
+        start = _under(choice.trial.function, learned)
         landmarks = more_landmarks(data, size, start, seed) if size else None
-        options = replace(self.options, solver=Solver(tol=_TOL))
-        (fit,) = train(data, learned.kernel, landmarks, [choice.C / observed.unit], options, start)
-        if choice.trees:
-            sample = under(observed.sample, learned.table.schema)
-            fit = boosting.with_trees(fit, learned, sample, choice.trees, seed)
-        fit = with_importances(fit, data)
+        growth = choice.trees and choice.trees.for_more_rows
+        fit = fit_all(
+            self.table.data,
+            observed,
+            learned.kernel,
+            choice.C,
+            landmarks,
+            start,
+            growth,
+            self.options,
+        )
         self.show("done")
-        return fit._replace(held_out_log_loss=choice.held_out_log_loss)
+        split = choice.trial.split
+        assert fit.training is not None
+        return fit._replace(
+            held_out_log_loss=split.mean_loss(choice.scores),
+            held_out_proba=assessment.held_out_proba(self.table, observed, split, choice.scores),
+            training=fit.training._replace(
+                held_out=assessment.held_out_scores(split, choice.scores)
+            ),
+        )
 
     def _on_few_centers(self, split: Split, pool: Array, learned: Learned, errors: Array) -> Trial:
         """They are drawn from the `pool`, more often where the kernel's `errors` are large."""
@@ -169,11 +175,7 @@ class Stages:
     def _for_all_rows(self, choice: Choice) -> Learned:
         """With the words of the held-out rows too, and any effects of single rows."""
         learned, observed = choice.learned, self.observed
-        rows, blocks = observed.sample.rows, learned.table.blocks
-        assert isinstance(rows, TableRows)
-        blocks = tuple(sparse_part.with_vocabulary(b, rows, observed.evidence) for b in blocks)
-        if blocks != learned.table.blocks:
-            learned = learned.changed(blocks=blocks)
+        learned = learned.changed(blocks=with_vocabularies(learned.table.blocks, observed))
         # They match a heavy row, or a copied one, without bending to it everywhere.
         variance = min(_ROW_VARIANCE_PER_FRACTION * observed.copied_fraction, _MOST_ROW_VARIANCE)
         if observed.has_heavy_row:

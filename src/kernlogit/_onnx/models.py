@@ -38,7 +38,7 @@ def to_onnx(
     graph = Graph(names, prefix)
     vectors: dict[int, Tensor] = {}
     if isinstance(centers.rows, TableRows):
-        new_levels = linear.new_levels if linear else centers.rows.new_levels()
+        new_levels = model.function.new_levels
         rows, vectors = tables.read(graph, centers.rows.table, dtypes, new_levels)
     else:
         rows = graph.input("X", DOUBLE, [None, schema.n_columns], ", ".join(schema.names or ()))

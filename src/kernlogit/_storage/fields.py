@@ -6,16 +6,18 @@ import numpy as np
 
 from .._base import checks
 from .._base.types import Matrix
+from .._data.profiles import Profile
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
 from .._fit.predictor import Expansion, Fit, LinearPart, Predictor
+from .._fit.training_facts import HeldOutScores, TrainingFacts
 from .._gram.bits import Packed, are_bits
-from .._gram.embedding import Embedding
 from .._gram.maps import Bits
 from .._gram.points import Points
 from .._gram.trees import TableTrees, Trees
 from .._kernels import dot
 from .._kernels.base import Kernel
+from .._kernels.table import ranks_of
 from .description import Plain
 
 FORMAT_VERSION = 4
@@ -59,6 +61,8 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
         "multilabel": predictor.multilabel,
         "result": fit.result,
         "held_out_log_loss": fit.held_out_log_loss,
+        "held_out_proba": fit.held_out_proba,
+        "training": fit.training and fit.training.described(),
         "trees": predictor.function.trees and predictor.function.trees.trees.packed(),
         "sparse_part": linear and {name: getattr(linear, name) for name in LinearPart._fields[1:]},
     }
@@ -76,16 +80,23 @@ def fit_from(fields: dict[str, Plain]) -> Fit:
         centers, coef, np.atleast_1d(fields["intercept"]), linear, trees_of(fields)
     )
     predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
-    return Fit(predictor, *(fields[name] for name in Fit._fields[1:]))
+    plain = {name: fields[name] for name in Fit._fields[1:-1]}
+    return Fit(predictor, **plain, training=training_of(fields))
+
+
+def training_of(fields: dict[str, Plain]) -> TrainingFacts | None:
+    if (plain := fields["training"]) is None:
+        return None
+    profiles = [each and Profile(**each) for each in plain["profiles"]]
+    held_out = plain["held_out"] and HeldOutScores(**plain["held_out"])
+    return TrainingFacts(**plain | {"profiles": profiles, "held_out": held_out})
 
 
 def trees_of(fields: dict[str, Plain]) -> TableTrees | None:
     """They split on the features of the learned kernel."""
     if fields["trees"] is None:
         return None
-    firsts = (term.maps[0] for term in fields["kernel"]._formula().terms)
-    embedding = next(first for first in firsts if isinstance(first, Embedding))
-    ranks = Embedding.by_rank(embedding.table, embedding.features)
+    ranks = ranks_of(fields["kernel"])
     trees = Trees.unpacked(fields["trees"], len(ranks.warps), len(ranks.features))
     if trees.values.shape[2] != np.size(fields["intercept"]):
         raise ValueError("its trees do not match its classes")

@@ -24,7 +24,9 @@ _OLD_MODULES = {"_formulas", "_inputs", "_losses", "_models", "_operators", "_so
 
 def model_fields(fields: dict[str, Plain]) -> dict[str, Plain]:
     """A file's header, or a pickled model's state."""
-    added = dict.fromkeys(["sparse_part", "trees", "held_out_log_loss"])
+    added = dict.fromkeys(
+        ["sparse_part", "trees", "held_out_log_loss", "held_out_proba", "training"]
+    )
     return {"multilabel": False, **added, **fields}
 
 

@@ -26,14 +26,14 @@ from .._gram.bits import Packed
 from .._kernels.base import Kernel, require_kernel, table_of
 from . import description, legacy
 from .description import Plain
-from .fields import FORMAT_VERSION, read_centers, require_known, trees_of
+from .fields import FORMAT_VERSION, read_centers, require_known, training_of, trees_of
 
 # Centers among which a kernel that holds a function is sampled, and how well it must agree.
 _SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
 
 _NUMBERS = ("C", "objective", "gap")
 _FLAGS = ("fit_intercept", "converged", "exact", "multilabel")
-_PLAIN_FIELDS = ("held_out_log_loss", "trees")
+_PLAIN_FIELDS = ("held_out_log_loss", "trees", "training")
 _RESULT_ARRAYS = ("x", "history")
 _SPARSE_ARRAYS = ("ids", "coef", "sample")
 _DAMAGE = (
@@ -212,7 +212,9 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         "feature_names": None if names is None else tuple(names),
         "result": OptimizeResult(result),
     }
-    trees_of(fields)  # so that damaged ones are refused now
+    # So that damaged ones are refused now.
+    trees_of(fields)
+    training_of(fields)
     return fields
 
 

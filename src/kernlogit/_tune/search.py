@@ -62,6 +62,7 @@ class KernelSearch:
     def run(self, scorer_of: Callable[[Kernel], Scorer]) -> tuple[Trial, Score]:
         """Search every kernel with one way of scoring, and return the best of those trials."""
         self._best = None
+        self.trials = []  # an earlier way's scores were unsound
         for index, kernel in enumerate(self._kernels):
             best_log_Cs: dict[float, float] = {}
             best_at = cache(partial(self._best_at_width, scorer_of, index, best_log_Cs))

@@ -4,6 +4,14 @@ from .._base import extras as _extras
 
 with _extras.needs("plot", "Matplotlib"):
     from ._columns import effects, explanation, importances
-    from ._fits import convergence, decision_regions, search
+    from ._fits import calibration, convergence, decision_regions, search
 
-__all__ = ["convergence", "decision_regions", "effects", "explanation", "importances", "search"]
+__all__ = [
+    "calibration",
+    "convergence",
+    "decision_regions",
+    "effects",
+    "explanation",
+    "importances",
+    "search",
+]

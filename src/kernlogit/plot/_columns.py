@@ -87,7 +87,7 @@ def explanation(
     top : int
         The columns with a bar of their own. The rest share one.
     label
-        As in `Explanation.reasons`.
+        As in `Explanation.pieces`.
     ax
         As in `decision_regions`.
 
@@ -198,10 +198,12 @@ def effects(
     for panel, column, one in zip(panels, chosen, found, strict=True):
         _draw_effect(panel, one, shown, colours)
         panel.set_xlabel(_name_of(model, column), parse_math=False, usetex=False)
+    names = list(map(_short, model.classes[shown]))
     for panel in panels[:: _PANELS_ACROSS if ax is None else 1]:
-        panel.set_ylabel("probability")
-    handles = [Line2D([], [], color=colour) for colour in colours]
-    legend(panels[0], handles, list(map(_short, model.classes[shown])))
+        label = f"probability of {names[0]}" if len(names) == 1 else "probability"
+        panel.set_ylabel(label, parse_math=False, usetex=False)
+    if len(names) > 1:
+        legend(panels[0], [Line2D([], [], color=colour) for colour in colours], names)
     return panels
 
 

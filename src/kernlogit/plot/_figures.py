@@ -37,9 +37,15 @@ def model_in(source: object) -> Model:
     return model
 
 
-def legend(ax: Axes, handles: Sequence[Artist], labels: list[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Artist], labels: list[str], is_above: bool = False) -> None:
     """Users' text stays text: Matplotlib would read $ as maths and hide a leading underscore."""
-    drawn = ax.legend(handles, ["-"] * len(labels), fontsize="small", ncols=1 + len(labels) // 10)
+    blanks = ["-"] * len(labels)
+    if is_above:
+        drawn = ax.legend(
+            handles, blanks, fontsize="small", ncols=3, loc="lower left", bbox_to_anchor=(0, 1)
+        )
+    else:
+        drawn = ax.legend(handles, blanks, fontsize="small", ncols=1 + len(labels) // 10)
     for text, label in zip(drawn.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False, usetex=False)
 

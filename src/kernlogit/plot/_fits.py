@@ -21,6 +21,8 @@ from .._data.frames import column_names
 from ._figures import axes_or_new, class_colours, last_step, legend, model_in
 
 _MARKERS = "os^DvP<X>"
+# The standard errors to each side of a 95% interval.
+_INTERVAL_ERRORS = 1.96
 
 
 def _proba(source: object, rows: Array, like: Data) -> Array:
@@ -161,6 +163,47 @@ def convergence(model: object, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def calibration(model: object, *, ax: Axes | None = None) -> Axes:
+    """How often the held-out rows' probabilities came true, in bins of equal size.
+
+    With more than two classes it is for each row's most probable. A bar is Wilson's 95% interval.
+
+    Parameters
+    ----------
+    model : Model from `learn`, or a fitted estimator or pipeline with one
+    ax
+        As in `decision_regions`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=500)
+    >>> kl.plot.calibration(kl.learn({"x": x}, x > rng.logistic(size=500))).get_xlabel()
+    'predicted probability of True'
+    """
+    training = model_in(model)._fit.training
+    if not (training and (held_out := training.held_out)):
+        raise ValueError("calibration needs the held-out rows of learn, and this model had none")
+    counts, predicted, observed = np.transpose(held_out.calibration)
+    added = _INTERVAL_ERRORS**2 / counts
+    middles = (observed + added / 2) / (1 + added)
+    halves = np.sqrt(added * (observed * (1 - observed)).clip(0) + added**2 / 4) / (1 + added)
+    errors = np.clip([observed - middles + halves, middles + halves - observed], 0, None)
+    ax = axes_or_new(ax)
+    ax.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1)
+    ax.errorbar(predicted, observed, errors, fmt="o", capsize=3)
+    top = min(1, 1.1 * max(predicted.max(), (middles + halves).max()))
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    ax.set_ylabel(f"share that came true, of {held_out.n_rows:,} held-out rows")
+    name = "the most probable class" if held_out.label is None else held_out.label
+    ax.set_xlabel(f"predicted probability of {name}", parse_math=False, usetex=False)
+    return ax
+
+
 def search(tuning: object, *, ax: Axes | None = None) -> Axes:
     """The trials of a search, coloured by log-loss.
 
@@ -198,9 +241,10 @@ def search(tuning: object, *, ax: Axes | None = None) -> Axes:
         handles.append(Line2D([], [], color="0.4", marker=marker, linestyle=""))
         kernel = own.kernel[0]
         name = kernel if isinstance(kernel, str) else type(kernel).__name__
+        name += f"({kernel.degree})" if hasattr(kernel, "degree") else ""
         labels.append(f"{candidate}: {name}" if trials.candidate.max() else name)
     handles += ax.plot(best.width, best.C, "o", ms=16, mfc="none", mec="crimson", mew=1.5)
-    legend(ax, handles, [*labels, "chosen"])
+    legend(ax, handles, [*labels, "chosen"], is_above=True)
     ax.set(yscale="log", xlabel="width, relative to the start", ylabel="C")
     ax.set_xscale("log", base=2)
     ax.margins(0.12)

@@ -78,4 +78,4 @@ def from_description(description: Items[object] | ColumnType) -> ColumnType:
     if isinstance(description, ColumnType):
         return description
     name, *values = description
-    return _BY_NAME[str(name)](*values)  # type: ignore[arg-type]
+    return _BY_NAME[str(name)](*values)

@@ -1,0 +1,124 @@
+"""`Model.summary`: how good a model is, how large, and what it makes of each column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.column_types import Ignored
+from .._data.table import TableSchema
+from .._fit.predictor import Fit
+from .._gram.ramps import Ramps
+from .report import Report, percent
+
+# A model is better than a constant if it gains this number of standard errors.
+_CLEAR_GAIN = 2.0
+_MOST_NAMED_CLASSES = 6
+
+
+class _Column(NamedTuple):
+    kind: str
+    missing: float | None
+    unreadable: float | None
+    importance: float | None
+    direction: int  # as in `monotone`
+    left_out: str | None  # why
+
+
+def summary(fit: Fit, importances: Mapping[str | int, float] | None) -> Report:
+    """Without `importances`, as for sparse rows, no column is listed."""
+    model, held_out = fit.predictor, fit.training and fit.training.held_out
+    trees = model.function.any_trees
+    n_trees = len(trees.trees.values) if trees else 0
+    columns = _columns(fit, importances) if importances else {}
+    figures: dict[str, object] = {"held_out_log_loss": fit.held_out_log_loss}
+    for figure in ("standard_error", "constant_log_loss", "accuracy", "auc"):
+        figures[figure] = held_out and getattr(held_out, figure)
+    figures |= {
+        "beats_constant": _beats_constant(fit),
+        "held_out_rows": held_out and held_out.n_rows,
+        "held_out_method": held_out and held_out.method,
+        "classes": model.classes.tolist(),
+        "n_centers": len(model.function.coef),
+        "n_trees": n_trees,
+        "exact": fit.exact,
+        "objective": float(np.sum(fit.objective)),
+        "gap": float(np.sum(fit.gap)),
+        "converged": bool(fit.result.success),
+        "columns": {name: each._asdict() for name, each in columns.items()},
+    }
+    table = [["Column", "Read as", "Missing", "Unreadable", "Importance", "Note"]]
+    for name, each in sorted(columns.items(), key=lambda pair: -(pair[1].importance or 0)):
+        shares = map(percent, (each.missing, each.unreadable, each.importance))
+        table.append([str(name), each.kind, *shares, _note(each, model.classes.tolist()[-1])])
+    return Report([*_of_scores(fit), *_of_size(fit, n_trees)], table, figures)
+
+
+def _beats_constant(fit: Fit) -> bool | None:
+    held_out = fit.training and fit.training.held_out
+    if not held_out or fit.held_out_log_loss is None:
+        return None
+    return held_out.constant_log_loss - fit.held_out_log_loss > _CLEAR_GAIN * held_out.gain_error
+
+
+def _of_scores(fit: Fit) -> Iterator[str]:
+    loss, held_out = fit.held_out_log_loss, fit.training and fit.training.held_out
+    if loss is None:
+        yield "No rows were held out, so nothing here says how well this model predicts."
+        return
+    if not held_out:
+        yield f"Held-out log-loss: {loss:.4f}."
+        return
+    if not _beats_constant(fit):
+        yield "This model is no better than a constant, as far as the held-out rows can tell."
+    yield (
+        f"Held-out log-loss: {loss:.4f}, with a standard error of {held_out.standard_error:.4f}. "
+        f"A constant's: {held_out.constant_log_loss:.4f}."
+    )
+    auc = "" if held_out.auc is None else f" AUC: {held_out.auc:.3f}."
+    yield f"Accuracy: {held_out.accuracy:.1%}.{auc}"
+    yield f"Held out: {held_out.method} ({held_out.n_rows:,} rows)."
+
+
+def _of_size(fit: Fit, n_trees: int) -> Iterator[str]:
+    function, classes = fit.predictor.function, fit.predictor.classes.tolist()
+    named = ", ".join(map(repr, classes[:_MOST_NAMED_CLASSES]))
+    more = f" and {len(classes) - _MOST_NAMED_CLASSES} more" * (len(classes) > _MOST_NAMED_CLASSES)
+    yield f"{'Labels' if fit.predictor.multilabel else 'Classes'}: {named}{more}."
+    parts = [f"{len(function.coef):,} {'centers (an exact fit)' if fit.exact else 'landmarks'}"]
+    parts += [f"{len(function.linear.ids):,} sparse features"] if function.linear else []
+    parts += [f"{n_trees} trees"] if n_trees else []
+    yield f"Size: {', '.join(parts)}."
+    state = "converged" if fit.result.success else "NOT converged"
+    yield (
+        f"Certificate: {state}; the objective, {np.sum(fit.objective):.6g}, is within "
+        f"{np.sum(fit.gap):.1e} of the least for this kernel."
+    )
+
+
+def _columns(fit: Fit, importances: Mapping[str | int, float]) -> dict[str | int, _Column]:
+    schema, linear = fit.predictor.schema, fit.predictor.function.linear
+    blocks = linear.blocks.blocks if linear else ()
+    knots = {x.columns[0]: Ramps.unpacked(x.packed).knots for x in blocks if x.kind == "ramps"}
+    found = {}
+    for place, (name, kind) in enumerate(schema.kinds.items()):
+        profile, left_out = fit.training and fit.training.profiles[place], None
+        if isinstance(schema, TableSchema) and place not in schema.used:
+            main = schema.columns[place]
+            assert isinstance(main, Ignored)
+            left_out = "it did not help" if main.read_as else main.reason or "it was ignored"
+        direction = int(np.sign(knots[place][-1] - knots[place][0])) if place in knots else 0
+        missing = profile.missing if profile else None
+        unreadable = profile.unreadable if profile else None
+        found[name] = _Column(kind, missing, unreadable, importances[name], direction, left_out)
+    return found
+
+
+def _note(column: _Column, raised: object) -> str:
+    if column.left_out:
+        return f"left out: {column.left_out}"
+    if column.direction:
+        return f"may only {'raise' if column.direction > 0 else 'lower'} {raised!r}"
+    return ""
