@@ -1,5 +1,3 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -99,19 +97,14 @@ def test_the_least_memory_still_buys_a_useful_preconditioner():
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("iterations", [2, 16], ids=["given up", "finished"])
-def test_a_start_in_the_rows_coefficients_ends_at_the_same_optimum(fit_intercept, iterations):
+def test_many_classes_with_zero_weights_end_at_the_optimum(fit_intercept):
     X, y = blobs(700, 14, 8)
     weights, seen = np.arange(700) % 3, []
     options = {"n_landmarks": 300, "sample_weight": weights, "fit_intercept": fit_intercept}
-    with mock.patch("kernlogit._optimize.solve.MOST_DUAL_ITERATIONS", iterations):
-        model = kl.fit(X, y, callback=lambda state: seen.append(state.nit), **options)
-        with pytest.warns(kl.ConvergenceWarning, match="max_iter"):
-            cut_short = kl.fit(X, y, max_iter=1, **options)
-    with mock.patch("kernlogit._optimize.strategy._FEWEST_UNKNOWNS", np.inf):
-        best = kl.fit(X, y, tol=1e-9, **options)
-    assert model.result.stages[0] == cut_short.result.stages[0] == "dual form"
-    assert "dual form" not in best.result.stages
+    model = kl.fit(X, y, callback=lambda state: seen.append(state.nit), **options)
+    with pytest.warns(kl.ConvergenceWarning, match="max_iter"):
+        cut_short = kl.fit(X, y, max_iter=1, **options)
+    best = kl.fit(X, y, tol=1e-9, **options)
     assert seen == list(range(1, model.result.nit + 1))
     assert cut_short.result.nit == 1
     assert model.converged

@@ -49,7 +49,7 @@ def test_products_with_many_vectors(n_rows, n_columns, n_vectors, dtype, stored,
 
 
 @given(st.integers(1, 700), st.integers(1, 30), st.sampled_from([0.05, 1]), st.booleans())
-def test_symmetric_products_and_quadratics_in_several_blocks(n_rows, n_vectors, density, is_cut):
+def test_symmetric_products_in_several_blocks(n_rows, n_vectors, density, is_cut):
     rng = np.random.default_rng(n_rows)
     X, V = rng.normal(size=(n_rows, 3)), rng.normal(size=(n_rows, n_vectors))
     V *= rng.random(V.shape) < density * np.linspace(0, 2, n_rows)[:, None]
@@ -57,7 +57,6 @@ def test_symmetric_products_and_quadratics_in_several_blocks(n_rows, n_vectors, 
     with mock.patch.object(blocks, "_BLOCK_WORK", 1 if is_cut else 1e12):
         matrix = blocks.KernelMatrix(points(X, np.dtype("f8")))
     assert_allclose(matrix.product(V), expected, atol=1e-12)
-    assert matrix.quadratic(V) == pytest.approx(np.vdot(V, expected), rel=1e-12)
 
 
 @given(st.integers(1, 300), st.booleans())
@@ -100,10 +99,10 @@ def test_sweeps_over_each_classs_rows(widths, n_rows, dtype):
     factors = [rng.normal(size=(n_rows, 41)).astype(dtype)[:, :width] for width in widths]
     V = rng.normal(size=(n_rows, len(widths))) * (rng.random((n_rows, len(widths))) < 0.5)
     parts = algebra.project(factors, V)
-    scores = algebra.expand(factors, parts, V)
+    scores = algebra.expand(factors, parts)
     for k, factor in enumerate(factors):
         assert_allclose(parts[k], V[:, k] @ factor, atol=1e-12)
-        assert_allclose(scores[:, k], (factor @ parts[k]) * (V[:, k] != 0), atol=1e-10)
+        assert_allclose(scores[:, k], factor @ parts[k], atol=1e-10)
 
 
 @pytest.mark.parametrize("size", [1, 5, 67, 641, 703])

@@ -50,3 +50,13 @@ def test_rows_of_no_weight_leave_no_level():
     model = kl.learn({"plan": plans}, scores > 0, sample_weight=~is_left_out, categorical="plan")
     assert b"gold" in pickle.dumps(model)
     assert b"example.org" not in pickle.dumps(model)
+
+
+def test_round_amounts_are_no_identifiers():
+    """Having any savings tells of the label. How much does not."""
+    rng = np.random.default_rng(0)
+    savings = 500 * np.where(rng.random(2000) < 0.3, 8, rng.integers(1, 600, 2000))
+    savings[rng.random(2000) < 0.4] = 0
+    X = {"savings": savings, "noise": rng.normal(size=2000)}
+    model = kl.learn(X, 3 * (savings > 0) - 1.5 > rng.logistic(size=2000))
+    assert model.held_out_log_loss < 0.55

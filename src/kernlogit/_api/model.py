@@ -19,6 +19,7 @@ from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, DOUBLE, Array, Data, Matrix, Seed
 from .._compress.compress import DEFAULT_MAX_LOSS, compress
 from .._data.profiles import read_new
+from .._data.table import TableRows
 from .._explain import drift, summary
 from .._explain.report import Report
 from .._fit import shuffling
@@ -477,7 +478,10 @@ class Model(PickledByPublicName, _Cache):
 
 
 def model_of(fit: Fit) -> Model:
-    return Model(**fields.fields_of(fit, fields.held_centers(fit.predictor)))
+    model = Model(**fields.fields_of(fit, fields.held_centers(fit.predictor)))
+    if isinstance(centers := fit.predictor.function.centers.rows, TableRows):
+        object.__setattr__(model, "_cached_fit", fields.fit_from(vars(model), centers))
+    return model
 
 
 def init_fit(init: object) -> Fit | None:

@@ -115,26 +115,17 @@ def vecmat(vector: Array, matrix: Array) -> Array:
 
 
 def project(factors: list[Array], V: Array) -> list[Array]:
-    """V[:, k] @ factors[k] for each k. Zeros in V are skipped."""
-    if len(factors) == 1:
-        return [vecmat(V[:, 0], factors[0])]
-    if factors[0] is factors[-1]:
+    """V[:, k] @ factors[k] for each k."""
+    if len(factors) > 1 and factors[0] is factors[-1]:
         return list(V.T @ factors[0].astype(V.dtype))
-    ends = np.cumsum([factor.shape[1] for factor in factors])
-    out = np.zeros(ends[-1] + 1)
-    f64.sweep_each(factors, factors[0], V.T.copy(), out, False, parallel.count(len(V) * ends[-1]))
-    return np.split(out, ends)[:-1]
+    return list(map(vecmat, V.T, factors))
 
 
-def expand(factors: list[Array], parts: list[Array], wanted: Array) -> Array:
-    """factors[k] @ parts[k] as column k. Where `wanted` is zero, that may be too."""
-    if len(factors) == 1:
-        return matvec(factors[0], parts[0])[:, np.newaxis]
-    if factors[0] is factors[-1]:
-        return factors[0].astype(wanted.dtype) @ np.transpose(parts)
-    out, flat = wanted.T.copy(), np.concatenate([*parts, [0]])
-    f64.sweep_each(factors, factors[0], out, flat, True, parallel.count(len(wanted) * len(flat)))
-    return out.T
+def expand(factors: list[Array], parts: list[Array]) -> Array:
+    """factors[k] @ parts[k] as column k."""
+    if len(factors) > 1 and factors[0] is factors[-1]:
+        return factors[0].astype(parts[0].dtype) @ np.transpose(parts)
+    return np.column_stack(list(map(matvec, factors, parts)))
 
 
 def curvature_matrix(

@@ -14,6 +14,7 @@ from .._base.types import Array
 from . import spelling
 
 if TYPE_CHECKING:
+    import pandas as pd
     from narwhals import Series
     from narwhals.typing import IntoSeries
 
@@ -108,6 +109,22 @@ def _as_text(cell: object) -> str:
     return " | ".join(sorted(tags) if isinstance(cell, Set) else tags)
 
 
+def from_pandas(series: pd.Series) -> Column:
+    """The usual types are read directly, since Narwhals takes longer than a small column does."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return Column(series.to_numpy())
+    is_categorical = dtype.name == "category" and not dtype.ordered
+    if is_categorical or (dtype.name in ("str", "string") and dtype.storage == "pyarrow"):
+        # Several times quicker than making a Python string for each row.
+        places, found = series.array.factorize(use_na_sentinel=False)
+        cells = np.fromiter(found, object)
+        return Column(cells[places], is_categorical, factors=(cells, places))
+    import narwhals.stable.v2 as nw
+
+    return from_series(nw.from_native(series, series_only=True))
+
+
 def from_series(series: Series[IntoSeries]) -> Column:
     import narwhals.stable.v2 as nw
 
@@ -122,13 +139,6 @@ def from_series(series: Series[IntoSeries]) -> Column:
     if isinstance(dtype, nw.Enum):
         cells = np.fromiter(series.to_list(), object)
         return Column(cells, True, declared_levels=dtype.categories)
-    native = series.to_native()
-    in_arrow = getattr(getattr(native, "dtype", None), "storage", None) == "pyarrow"
-    if series.implementation.is_pandas() and (categorical or (dtype == nw.String and in_arrow)):
-        # Several times quicker than making a Python string for each row.
-        places, found = native.factorize(use_na_sentinel=False)  # type: ignore[attr-defined]
-        cells = np.fromiter(found, object)
-        return Column(cells[places], categorical, factors=(cells, places))
     # NumPy has no 128-bit integers, and would round long codes to floats beside a missing one.
     wide = isinstance(dtype, (nw.Int128, nw.UInt128))
     if categorical or wide or dtype.is_nested() or (dtype.is_integer() and series.null_count()):

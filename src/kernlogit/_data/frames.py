@@ -5,17 +5,19 @@ Narwhals reads the data frames. This module adds dicts of columns, lists of name
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 from scipy import sparse
 
 from .._base.types import Array
 from . import spelling
-from .column import Column, from_series
+from .column import Column, from_pandas, from_series
 
 if TYPE_CHECKING:
+    import pandas as pd
     from narwhals import Series
     from narwhals.typing import IntoSeries
 
@@ -27,7 +29,7 @@ class Frame(NamedTuple):
 
     n_rows: int
     names: tuple[str, ...] | None
-    sources: Sequence[Array | Series[IntoSeries]]
+    sources: Sequence[Array | pd.Series | Series[IntoSeries]]
     # Whether the rows were dicts, which may leave out the cells that they lack.
     from_dicts: bool = False
     # The rows of `sources` that count, if not all do. Not every Arrow type can be indexed.
@@ -44,7 +46,9 @@ class Frame(NamedTuple):
         source = self.sources[position]
         if isinstance(source, np.ma.MaskedArray):
             return Column(np.where(np.ma.getmaskarray(source), None, source.data))  # type: ignore[call-overload]
-        return Column(source) if isinstance(source, np.ndarray) else from_series(source)
+        if isinstance(source, np.ndarray):
+            return Column(source)
+        return from_pandas(source) if _is_pandas_series(source) else from_series(source)
 
 
 def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -> Frame:
@@ -57,6 +61,9 @@ def read_frame(X: object, name: str, wanted: Mapping[str, bool] | None = None) -
         return _from_columns(X, name)
     if isinstance(X, (list, tuple)) and X and _field_names(X[0]) is not None:
         return _from_named_rows(X, name, wanted)
+    if _is_pandas_frame(X):
+        names = _unique_names(X.columns.tolist(), name)
+        return Frame(len(X), names, [series for _, series in X.items()])
     if not isinstance(X, (np.ndarray, list, tuple)):
         import narwhals.stable.v2 as nw
 
@@ -93,9 +100,9 @@ def _of_rows(rows: Sequence[object]) -> Array:
 
 def read_one_row(X: object, name: str) -> Frame | None:
     """A pandas frame of one row, without the columns' types, which are slow to ask for."""
-    if not (hasattr(X, "iloc") and getattr(X, "ndim", 0) == 2 and len(X) == 1):  # type: ignore[arg-type]
+    if not (_is_pandas_frame(X) and len(X) == 1):
         return None
-    return Frame(1, _unique_names(X.columns.tolist(), name), list(X.to_numpy(object).T))  # type: ignore[attr-defined]
+    return Frame(1, _unique_names(X.columns.tolist(), name), list(X.to_numpy(object).T))
 
 
 def column_names(X: object) -> tuple[object, ...] | None:
@@ -187,6 +194,14 @@ def _key(label: str) -> str:
     return spelling.number_key(label) or spelling.text_key(label)
 
 
+def _is_pandas_frame(X: object) -> TypeGuard[pd.DataFrame]:
+    return isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def _is_pandas_series(X: object) -> TypeGuard[pd.Series]:
+    return isinstance(X, getattr(sys.modules.get("pandas"), "Series", ()))
+
+
 def _is_arrow_table(X: object) -> bool:
     return hasattr(type(X), "column_names")  # a pandas frame may have a column of that name
 
@@ -252,9 +267,11 @@ def _from_columns(columns: Mapping[object, object] | Mapping[str, Array], name: 
     return Frame(len(sources[0]) if sources else 0, names, sources)
 
 
-def _source(values: object) -> Array | Series[IntoSeries]:
+def _source(values: object) -> Array | pd.Series | Series[IntoSeries]:
     if isinstance(values, (list, tuple)):
         return np.fromiter(values, object)
+    if _is_pandas_series(values):
+        return values
     if not isinstance(values, np.ndarray):
         import narwhals.stable.v2 as nw
 

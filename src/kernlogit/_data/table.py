@@ -50,6 +50,10 @@ class TableRows(Rows):
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.values, self.table, self.own_pools())
 
+    def copy(self) -> TableRows:
+        """It holds nothing of the source's other rows."""
+        return TableRows(self.dense().copy(), self.table, self.own_pools())
+
     def own_pools(self) -> dict[int, Pool]:
         """Without the cells of the source's other rows."""
         return {place: pool.only(self.dense()[:, place]) for place, pool in self.pools.items()}
@@ -242,9 +246,15 @@ class TableSchema(Schema):
     @cached_property
     def absent_row(self) -> TableRows:
         """One row in which every cell is missing."""
-        found = [kind.read(Column(np.array([None]))) for kind in self.columns]
-        pools = {place: each.pool for place, each in enumerate(found) if each.pool}
-        return TableRows(np.transpose([each.values for each in found]), self, pools)
+        row = TableRows(np.empty((1, len(self.columns))), self)
+        for place, kind in enumerate(self.columns):
+            if (quick := kind.read_quickly(None)) is not None:
+                row.source[0, place] = quick
+                continue
+            found = kind.read(Column(np.array([None])))
+            row.source[:, place] = found.values
+            row.pools |= {place: found.pool} if found.pool else {}
+        return row
 
     @property
     def kinds(self) -> dict[str | int, str]:

@@ -59,25 +59,20 @@ class Block:
         threads = parallel.count(self.size * self.cost / _FILL_SPEEDUP)
         self.native.fill(program, out[self.at], mirror, self.cost <= _CHEAP, threads)
 
-    def add_product(
-        self, V: Array, out: Array, transposed: bool = False, halved: bool = False
-    ) -> None:
-        """Add this block's share of K @ V, or of K.T @ V, to `out`.
-
-        If `halved`, a symmetric K stands for a matrix L with L + L' = K.
-        """
+    def add_product(self, V: Array, out: Array, transposed: bool = False) -> None:
+        """Add this block's share of K @ V, or of K.T @ V, to `out`."""
         rows, columns = self.at
         right: _Pair = (None, None) if transposed else (V[columns], out[rows])
         left: _Pair = (None, None)
-        if transposed or (self.mirrored and not self.on_diagonal and not halved):
+        if transposed or (self.mirrored and not self.on_diagonal):
             left = V[rows], out[columns]
         work = self.size * (V.shape[1] + (2 if self._filled else self.cost))
         program = self._program or self.rows.program(self.columns)
         # A product in both directions has a parallel region for each turn of its round-robin.
-        turns = math.ceil(len(self.rows) / TILE) if self.mirrored and not halved else 1
+        turns = math.ceil(len(self.rows) / TILE) if self.mirrored else 1
         threads = parallel.count(work, turns)
         self.native.multiply(
-            program, self.store, self._filled, self.on_diagonal, halved, *right, *left, threads
+            program, self.store, self._filled, self.on_diagonal, *right, *left, threads
         )
         if self.store is not None and not self._filled:
             self._filled = True
@@ -164,10 +159,3 @@ class KernelMatrix:
         for block in self.blocks:
             block.add_product(V, out, transposed)
         return out
-
-    def quadratic(self, V: Array) -> float:
-        """The trace of V' K V for a symmetric K, from half of a product."""
-        out = np.zeros(V.shape)
-        for block in self.blocks:
-            block.add_product(V, out, halved=True)
-        return 2 * float(np.vdot(V, out))

@@ -13,7 +13,6 @@ from .._base import slices
 from .._base.types import DOUBLE, SINGLE, Array, Dtype
 from .._data.rows import PrecomputedRows, Rows, spread
 from . import blocks
-from .basis import Basis
 from .blocks import TILE, KernelMatrix
 from .features import aligned_empty
 from .formula import Formula, Term
@@ -106,12 +105,8 @@ class Gram(ABC):
             self._known = coef.copy(), precision, scores
         return scores
 
-    def full_quadratic(self, V: Array, stored: Precision) -> float:
-        """The trace of V' K V in float64, for at most one pass."""
-        return float(np.vdot(V, self.product(V, FULL, stored)))
-
     def quadratic(self, V: Array, precision: Precision) -> float | None:
-        """The same in any precision, if that is far cheaper than a pass."""
+        """The trace of V' K V, if that is far cheaper than a pass."""
         return None
 
 
@@ -149,12 +144,6 @@ class TiledGram(Gram):
             self._stored = stored, matrix.store_in(aligned_empty(size, points.dtype))
         return self._stored[1].product(V)
 
-    def full_quadratic(self, V: Array, stored: Precision) -> float:
-        if stored == FULL or self.points.summands or self.points.formula.has_product:
-            return super().full_quadratic(V, stored)
-        self.passes += 1
-        return KernelMatrix(self.points).quadratic(V)
-
 
 class FactoredGram(Gram):
     """K = F F' for sparse features F, such as word counts. A product is linear in the rows."""
@@ -185,37 +174,6 @@ class SumGram(Gram):
 
     def _times(self, V: Array, precision: Precision, stored: Precision) -> Array:
         return reduce(np.add, (part._times(V, precision, stored) for part in self._parts))
-
-
-class NystromGram(Gram):
-    """K(X, Z) K(Z, Z)^-1 K(Z, X). Its `points` are under the kernel itself, which bounds it."""
-
-    def __init__(self, strips: Strips, basis: Basis, allows_single: bool) -> None:
-        super().__init__(strips.landmarks.like(strips.rows))
-        self._strips, self._basis, self.allows_single = strips, basis, allows_single
-
-    @property
-    def pass_entries(self) -> float:
-        return len(self.points) * len(self._basis)
-
-    def mean_residual(self) -> float:
-        """About the mean part of K(x, x) that lies outside the landmarks' span."""
-        return float(self._basis.residual(self.points[spread(len(self.points), 2 * TILE)]).mean())
-
-    def coordinates(self, V: Array, precision: Precision, stored: Precision) -> Array:
-        """The function with the multipliers V on the rows, projected onto the basis."""
-        at_landmarks = np.zeros((len(self._strips.landmarks), V.shape[1]))
-        for span, strip in self._strips.each(precision, stored, reused=False):
-            at_landmarks += strip.product(V[span], transposed=True)
-        return self._basis.whiten(at_landmarks)
-
-    def _times(self, V: Array, precision: Precision, stored: Precision) -> Array:
-        coef = self._basis.coefficients(self.coordinates(V, precision, stored))
-        strips = self._strips.each(precision, stored, reused=False)
-        return np.concatenate([strip.product(coef) for _, strip in strips])
-
-    def quadratic(self, V: Array, precision: Precision) -> float:
-        return float(np.square(self.coordinates(V, precision, precision)).sum())
 
 
 def gram_operator(points: Points, memory: float, *, whole: bool = False) -> Gram:

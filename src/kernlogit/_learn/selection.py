@@ -30,8 +30,8 @@ _COMMON_FRACTION = 0.05
 # Any common cell fills this number of rows, or in a small table a fraction of them.
 _COMMON_ROWS = 10
 _SMALL_TABLE_FRACTION = 0.2
-# Whole numbers may identify someone if most of the rare ones reach this size.
-_LONG_NUMBER = 10_000
+# Whole numbers may identify someone if most rare ones have this number of significant digits.
+_LONG_NUMBER_DIGITS = 5
 
 
 def without_idle_columns(trial: Trial, learned: Learned, rng: np.random.Generator) -> Learned:
@@ -105,9 +105,12 @@ def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
     if isinstance(kind, Category):
         common = values[is_common & (values >= 0)]
         return common if len(common) < len(kind.levels) else None
-    rare = values[~is_common]
-    are_long = np.count_nonzero(np.abs(rare) >= _LONG_NUMBER) > len(rare) / 2
-    return values[is_common] if are_long and not (rare % 1).any() else None
+    rare = np.abs(values[~is_common])
+    if (rare % 1).any():
+        return None
+    sample = rare[spread(len(rare), _FEW_LEVELS)]
+    is_long = [len(f"{each:.0f}".rstrip("0")) >= _LONG_NUMBER_DIGITS for each in sample]
+    return values[is_common] if sum(is_long) > len(sample) / 2 else None
 
 
 def _is_rare(cells: Array, common: Array) -> Array:

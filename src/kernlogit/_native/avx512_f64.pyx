@@ -3,7 +3,6 @@ ctypedef double real
 include "tiles.pxi"
 include "losses.pxi"
 include "sweeps.pxi"
-include "listed_sweeps.pxi"
 include "dense_step.pxi"
 include "serving.pxi"
 include "swaps.pxi"

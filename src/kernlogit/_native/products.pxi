@@ -116,9 +116,6 @@ cdef void visit(const Job* job, Py_ssize_t i, Py_ssize_t j, int thread) noexcept
                 job.left_out + j * per_tile if backward else NULL,
             )
     if forward:
-        if job.symmetric and job.left == NULL and i == j:
-            for place in range(n_plain + n_in_lanes * LANES):
-                sums[place] *= 0.5
         add_sums(job.right_out + i * per_tile, sums, n_plain, n_in_lanes)
     restore_mode(mode)
 
@@ -139,7 +136,7 @@ cdef void visit_all(const Job* job, int n_threads) noexcept nogil:
     cdef Py_ssize_t turn, i, j
     if job.left == NULL:
         for i in prange(rows, schedule="dynamic", num_threads=n_threads):
-            for j in range(i + 1 if job.symmetric else columns):
+            for j in range(columns):
                 visit(job, i, j, threadid())
     elif job.right == NULL:
         for j in prange(columns, schedule="dynamic", num_threads=n_threads):
@@ -176,14 +173,13 @@ cdef void add_unpadded(const Job* job, const real* sums, double[:, :] out) noexc
 
 
 def multiply(
-    Program program, real[::1] stored, bint filled, bint symmetric, bint halved,
+    Program program, real[::1] stored, bint filled, bint symmetric,
     const double[:, :] right, double[:, :] right_out,
     const double[:, :] left, double[:, :] left_out, int n_threads,
 ):
     """right_out += K right and left_out += K' left. Either pair may be None.
 
-    A symmetric block takes the right pair alone and visits one triangle. If `halved`, it is
-    multiplied as a matrix L with L + L' = K, which is half the work.
+    A symmetric block takes the right pair alone and visits one triangle.
 
     The leading tiles live in `stored`, as many as fit, and are written there unless it is `filled`
     already. It must start on a 64-byte boundary.
@@ -225,7 +221,7 @@ def multiply(
             job.left = job.scratch - per_row - per_column
             job.left_out = job.left + per_row
             pad_into(&job, left, job.left)
-        if symmetric and not halved:
+        if symmetric:
             job.left = job.right
             job.left_out = job.right_out
         visit_all(&job, n_threads)

@@ -29,7 +29,6 @@ def multiply(
     stored: Array | None,
     filled: bool,
     symmetric: bool,
-    halved: bool,
     right: Array | None,
     right_out: Array | None,
     left: Array | None,

@@ -111,8 +111,8 @@ class ExactProblem(Problem[ExactIterate]):
         )
         if self.C == math.inf:
             return Certificate(iterate)
-        square = self.gram.full_quadratic(iterate.gradient[: self.size], precision)
-        return self.certificate(iterate, square)
+        g = iterate.gradient[: self.size]
+        return self.certificate(iterate, float(np.vdot(g, self.gram.product(g, FULL, precision))))
 
     def with_solved_intercepts(
         self, x: Array, kernel_scores: Array, precision: Precision

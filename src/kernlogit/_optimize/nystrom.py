@@ -93,7 +93,7 @@ class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
             for part, offset in zip(parts, offsets, strict=True):
                 part[0] += offset
         parts = self._hessian.solve(parts)
-        damped -= curvature.times(algebra.expand(self._columns, parts, curvature.weights))
+        damped -= curvature.times(algebra.expand(self._columns, parts))
         damped *= problem.C
         direction = problem.join(damped, np.array([part[:1].sum() for part in parts]))
         if self.uncoupled and not problem.has_independent_columns:

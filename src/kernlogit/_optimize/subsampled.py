@@ -43,6 +43,8 @@ _LEAST_WEIGHT = 0.1
 
 
 class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
+    _kept: tuple[object, Array] | None = None  # features, and what they were made for
+
     def _is_stale(self, iterate: LandmarkIterate) -> bool:
         weights = _landmark_weights(iterate)
         return bool(np.abs(weights - self._seen).sum() > _STALE_SHARE * weights.sum())
@@ -74,13 +76,24 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         ]
         self._outside = 1 / (1 / problem.C + _OUTSIDE_CURVATURE * np.array(left_over))
         self._triangles = [factor.triangle() for factor in self._factors]
-        features = [
-            _features(rows, *own)[:, int(not problem.fit_intercept) :]
-            for own in zip(self._factors, self._triangles, curvature.weights.T, strict=True)
-        ]
+        first = int(not problem.fit_intercept)
+        features = [each[:, first:] for each in self._features_of(rows, curvature)]
         if (more := self._more_features(rows.rows)) is not None:
             features = [np.hstack([features[0], more])]
         self._hessian = Hessian(lambda: [(features, curvature)], problem.C, problem.fit_intercept)
+
+    def _features_of(self, rows: Points, curvature: Curvature) -> list[Array]:
+        """For each class. Those of all rows on all landmarks are the same at every point."""
+        problem, factor = self._problem, self._factors[0]
+        if len(rows) < problem.n_rows or factor is not self._factors[-1]:
+            self._kept = None
+            each = zip(self._factors, self._triangles, curvature.weights.T, strict=True)
+            return [_features(rows, *own) for own in each]
+        key = problem.shards, factor, factor.rank, rows.dtype
+        if self._kept is None or self._kept[0] != key:
+            self._kept = None  # freed before its successor is made
+            self._kept = key, _features(rows, factor, self._triangles[0], np.ones(len(rows)))
+        return [self._kept[1]] * problem.n_scores
 
     def _more_features(self, rows: Rows) -> Array | None:
         """Of the sparse linear part, to join the Hessian."""

@@ -9,6 +9,7 @@ from .._base.types import Matrix
 from .._data.profiles import Profile
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
+from .._data.table import TableRows
 from .._fit.predictor import Expansion, Fit, LinearPart, Predictor
 from .._fit.training_facts import HeldOutScores, TrainingFacts
 from .._gram.bits import Packed, are_bits
@@ -68,8 +69,12 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
     }
 
 
-def fit_from(fields: dict[str, Plain]) -> Fit:
-    schema, rows = read_centers(fields)
+def fit_from(fields: dict[str, Plain], known: Rows | None = None) -> Fit:
+    """A table's centers need not be read again if they are `known` as rows."""
+    if isinstance(known, TableRows):
+        schema, rows = known.table, known.copy()
+    else:
+        schema, rows = read_centers(fields)
     # Precomputed rows know their own dot products.
     kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else dot.Linear()
     coef = checks.contiguous(fields["coef"].reshape(len(rows), -1))

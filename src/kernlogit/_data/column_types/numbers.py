@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -35,7 +36,7 @@ _BAND = re.compile(r"[^\w]{0,3}\d")
 _INFINITIES = {"inf": np.inf, "+inf": np.inf, "infinity": np.inf}
 _INFINITIES |= {"-inf": -np.inf, "-infinity": -np.inf}
 _TRUTHS = {word: 1.0 - place for pair in spelling.YES_AND_NO for place, word in enumerate(pair)}
-_PLAIN_TYPES = {float, int, bool, np.float64, np.int64}
+_PLAIN_TYPES = {float, int, bool, np.float64, np.int64, type(None)}
 # This number of different cells such as 1,234, with none such as 1,23, shows a mark for thousands.
 _FEWEST_GROUPED_CELLS = 5
 # A unit is the column's own if this number of different cells have it.
@@ -196,8 +197,8 @@ class Number(ColumnType):
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds + fraction
 
     def read(self, column: Column) -> Encoded:
-        if column.values.dtype.kind in "biuf" and column.values.ndim == 1:
-            found = Encoded(column.values.astype(DOUBLE))
+        if (plain := _as_floats(column.values)) is not None:
+            found = Encoded(plain)
         elif column.values.dtype.kind == "m":
             found = Encoded(column.values / np.timedelta64(1, "s"))
         else:
@@ -210,8 +211,12 @@ class Number(ColumnType):
         return np.where(np.isnan(values), np.nan, values.clip(*self.limits))
 
     def read_quickly(self, cell: object) -> float | None:
+        if type(cell) not in _PLAIN_TYPES:
+            return None
         low, high = self.limits
-        return cell if type(cell) in _PLAIN_TYPES and low < cell < high else None  # type: ignore[operator, return-value]
+        if cell is None or cell != cell:
+            return math.nan
+        return cell if low < cell < high else None  # type: ignore[operator, return-value]
 
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
         return values.astype(object)
@@ -227,6 +232,17 @@ class FirstNumber(Number):
         if isinstance(cell, (str, bytes)):
             return quantities.first_number(spelling.level(cell))
         return spelling.number(cell)
+
+
+def _as_floats(values: Array) -> Array | None:
+    """If each cell is a plain number or None, as in most lists of rows."""
+    if values.ndim != 1 or values.dtype.kind not in "biufO":
+        return None
+    if values.dtype.hasobject and not set(map(type, values)) <= _PLAIN_TYPES:
+        return None
+    with suppress(OverflowError):
+        return values.astype(DOUBLE)
+    return None
 
 
 def _digits_of(values: Array) -> int:
