@@ -23,7 +23,7 @@ KEYS = {
 WITHOUT = {
     "Nothing": {},
     "More than 160 centers": {"sizes.missed_fraction": lambda *_: 0.0},
-    "Moving C": {"scale._ELASTICITY": 0.0, "scale.for_clean_labels": lambda _: 1.0},
+    "Moving C": {"scale._ELASTICITY": 0.0, "scale.expected_C": lambda first: first.C},
     "Trees": {"boosting.tried": lambda *_: None},
     "Effects of levels and words": {"sparse_part.proposed_blocks": lambda *_: []},
     "Scales and columns by screening": {

@@ -39,8 +39,8 @@ def test_a_crowded_fit_runs_alone_and_gives_the_same_bits(machine):
     assert machine.teams.count(2) > 20
     machine.free, machine.teams, start = 1, [], machine.now
     assert_array_equal(kl.fit(X, y, n_threads=2).coef, idle.coef)
-    assert set(machine.teams) == {1}
-    assert machine.now - start < 1.3 * 1e-3 * len(machine.teams)
+    assert machine.teams.count(2) == 1  # the first stall may have been by chance
+    assert machine.now - start < 1e-3 * len(machine.teams) + 2.5 * 0.03
 
 
 def test_threads_are_halved_and_come_back(machine):
@@ -51,9 +51,16 @@ def test_threads_are_halved_and_come_back(machine):
     assert parallel._count(16, 1e7, 1) == 16
 
 
+def test_a_cpu_that_is_slow_to_wake_keeps_its_thread(machine):
+    machine.free = 1
+    for _ in range(5):
+        machine.now += 1
+        assert parallel._count(2, 1e7, 1) == 2
+
+
 def test_one_long_region_keeps_its_threads(machine):
     machine.free = 1
-    assert parallel._count(2, 1e7, 1) == 1
+    assert [parallel._count(2, 1e7, 1) for _ in range(2)] == [2, 1]
     assert (parallel._count(2, 1e10, 1), parallel._count(2, 1e10, 100)) == (2, 1)
 
 

@@ -5,6 +5,7 @@ Two pools that take turns spin against each other and can run ten times slower t
 
 from __future__ import annotations
 
+import math
 import os
 import platform
 import time
@@ -25,11 +26,14 @@ _WORK_PER_THREAD = 200_000
 _AWAKE_SECONDS = 1e-3
 # OpenMP aborts the process when it cannot start a thread, so a huge number is capped.
 _MOST_THREADS_PER_CPU = 8
-# Threads that take longer than this to gather are waiting for a CPU, not waking up.
+# It is a stall if the threads take longer than this to gather.
 _STALL_SECONDS = 1e-3
-# After a stall, fewer threads run for this many times its length. That doubles with each stall
-# that follows at once, up to a limit.
-_REST, _LONGEST_REST_SECONDS = 10, 5.0
+# Stalls show a busy machine if the time between two is under this multiple of their length.
+# A lone one is usually a virtual CPU that wakes up.
+_STALL_SPACING = 15
+# Fewer threads then run for this multiple of a stall's length, which doubles if stalls go on.
+_REST = 10
+_LONGEST_REST_SECONDS = 5.0
 # Multiply-adds in a second, roughly: to set a region's length against a stall's.
 _WORK_PER_SECOND = 1e10
 _FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/self/stat
@@ -59,6 +63,7 @@ class _Crowding:
     def __init__(self) -> None:
         self._most = 1
         self._stall = self._rest = self._until = 0.0
+        self._last_stall_end = -math.inf
 
     def threads(self, wanted: int, region_work: float) -> int:
         start = time.perf_counter()
@@ -71,6 +76,10 @@ class _Crowding:
         cpu.gather_threads(wanted)
         now = time.perf_counter()
         if now - start < _STALL_SECONDS:
+            return wanted
+        since_last = start - self._last_stall_end
+        self._last_stall_end = now
+        if since_last > _STALL_SPACING * (now - start):
             return wanted
         again = start < self._until + self._rest
         self._stall, self._most = now - start, wanted // 2

@@ -60,16 +60,16 @@ class Points:
         return self._parts[size]
 
     def astype(self, dtype: Dtype) -> Points:
-        return self if dtype == self.dtype else self._sharing_maps(self.formula, dtype)
+        return self if dtype == self.dtype else self.sharing_maps(self.formula, dtype)
 
-    def _sharing_maps(self, formula: Formula, dtype: Dtype) -> Points:
+    def sharing_maps(self, formula: Formula, dtype: Dtype) -> Points:
         other = Points(formula, self.rows, dtype)
         other._mapped = self._mapped
         return other
 
     def under(self, formula: Formula) -> Points:
         """The same rows under a part of the formula."""
-        other = self._sharing_maps(formula, self.dtype)
+        other = self.sharing_maps(formula, self.dtype)
         vars(other)["features"] = [self.features[self._place_of[id(t)]] for t in formula.terms]
         return other
 
@@ -82,7 +82,7 @@ class Points:
         """The same rows under `Formula.summands`, if the first has sparse features."""
         if self._is_plain or not (formulas := self.formula.summands):
             return None
-        first, second = (self._sharing_maps(formula, self.dtype) for formula in formulas)
+        first, second = (self.sharing_maps(formula, self.dtype) for formula in formulas)
         return first, second
 
     @cached_property

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import checks, parallel, slices
-from .._base.types import Array
+from .._base.types import DOUBLE, Array
 from .._data.column_types import Vector
 from .._data.rows import DenseRows, Rows
 from .._data.table import TableRows
@@ -168,10 +168,13 @@ def _swap_term(term: Term, rows: Rows, centers: Points, width: int) -> SwapTerm 
     """None unless each of the term's summands belongs to one column."""
 
     def padded(values: Array) -> Array:
-        return checks.contiguous(np.pad(values, ((0, 0), (0, width - len(centers)))))
+        out = np.zeros((len(values), width))
+        out[:, : len(centers)] = values
+        return out
 
     def values_of(term: Term) -> Array:
-        theirs = Points(Formula((term,)), centers.rows)
+        formula = Formula((term,))
+        theirs = centers.sharing_maps(formula, DOUBLE)
         return padded(blocks.values(theirs.like(rows), theirs))
 
     def by_column(owners: Array) -> tuple[Array, Array]:

@@ -43,6 +43,8 @@ _MOST_TREES = 500
 # The search stops after this number of trees in a row with no gain, or a fraction of all so far.
 _PATIENCE = 12
 _PATIENT_FRACTION = 0.2
+# It stops sooner if the first trees only do harm.
+_FIRST_PATIENCE = 4
 # The least fall in loss that counts as a gain, as a fraction of the loss.
 _LEAST_STEP = 3e-4
 # The trees stay if they gain this fraction of the held-out loss, and the nats below besides.
@@ -94,7 +96,8 @@ def tried(trial: Trial, seed: int) -> Boosting | None:
             least, best = nats, Boosting(count, variance, scores[len(train) :].copy())
         if nats < (1 - _LEAST_STEP) * marked:
             marked, marked_at = nats, count
-        if count - marked_at >= max(_PATIENCE, _PATIENT_FRACTION * count):
+        patience = max(_PATIENCE, _PATIENT_FRACTION * count) if best else _FIRST_PATIENCE
+        if count - marked_at >= patience:
             break
     return best if least < (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS else None
 

@@ -39,18 +39,19 @@ def first_C(n_classes: int) -> float:
     return 1.0 if n_classes == 2 else math.sqrt(n_classes - 1) / 2
 
 
-def for_clean_labels(unexplained: float) -> float:
-    """A factor on C. The cleaner the labels, the more timid is a fit at the mode."""
-    return math.sqrt(_NOISY / min(max(unexplained, _LEAST_UNEXPLAINED), _NOISY))
+def expected_C(first: Trial) -> float:
+    """The cleaner the labels, the more timid is a fit at the mode."""
+    unexplained = min(max(first.unexplained, _LEAST_UNEXPLAINED), _NOISY)
+    return first.C * math.sqrt(_NOISY / unexplained)
 
 
-def rescaled(trial: Trial) -> tuple[float, Learned, float]:
+def rescaled(trial: Trial, likely_C: float) -> tuple[float, Learned, float]:
     """C and the blocks' amplitudes, as the held-out rows move them; and the largest log move."""
     learned, parts = trial.learned, [trial.scores]
     if len(trial.scores) and any(each.kind != "ramps" for each in learned.table.blocks):
         linear = trial.function.linear_scores(trial.split.held_out.rows)
         parts = [trial.scores - linear, linear]
-    moves = _log_factors(trial.split.loss, parts)
+    moves = _log_factors(trial.split.loss, parts, math.log(likely_C / trial.C))
     if len(parts) > 1:
         factor = math.exp(moves[1] - moves[0])
         blocks = (x._replace(amplitude=factor * x.amplitude) for x in learned.table.blocks)
@@ -58,19 +59,21 @@ def rescaled(trial: Trial) -> tuple[float, Learned, float]:
     return trial.C * math.exp(moves[0]), learned, float(np.abs(moves).max())
 
 
-def _log_factors(loss: Loss, parts: Sequence[Array]) -> Array:
+def _log_factors(loss: Loss, parts: Sequence[Array], likely: float) -> Array:
     """For each summand of the held-out scores: positive if it is too timid, negative if too bold.
 
-    It is a Newton step in their temperatures, under a prior that few rows cannot overrule.
+    It is a Newton step in their temperatures, under a prior at `likely` that few rows cannot
+    overrule.
     """
     if not len(parts[0]):
-        return np.zeros(len(parts))
+        return np.full(len(parts), likely)
     at = loss.at(np.sum(parts, axis=0))
     spreads = [part - part.mean(axis=0) for part in parts]
     slopes = [np.vdot(each, at.residuals) for each in spreads]
     curvatures = [[np.vdot(a, at.curvature.times(b)) for a in spreads] for b in spreads]
     precisions = np.eye(len(parts)) / _TEMPERATURE_SPREAD**2
-    steps = -_ELASTICITY * np.linalg.solve(curvatures + precisions, slopes)
+    pulls = likely * precisions.diagonal() - _ELASTICITY * np.array(slopes)
+    steps = np.linalg.solve(curvatures + precisions, pulls)
     return np.asarray(steps.clip(-_LARGEST_LOG_MOVE, _LARGEST_LOG_MOVE))
 
 

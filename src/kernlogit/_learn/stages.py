@@ -104,9 +104,12 @@ class Stages:
         with_copies = self._sizes.for_missed(missed + self.observed.copied_fraction)
         if with_copies is None and self._has_hard_copies(first):
             size = None
-        split, start = first.split.under(learned.table.schema), _under(first.function, learned)
+        if learned == first.learned and size == self._sizes.first:
+            return first
+        split = first.split.under(learned.table.schema)
+        start = _under(first.function, learned)
         landmarks = more_landmarks(split.train, size, start, self.options.seed) if size else None
-        C = first.C * scale.for_clean_labels(first.unexplained)
+        C = scale.expected_C(first)
         is_near = size or not first.size
         return Trial.fit(split, learned, C, landmarks, self.options, start if is_near else None)
 
@@ -114,14 +117,14 @@ class Stages:
         """The scale, and then the trees. Without trees, the columns that the kernel ignores go."""
         split, learned = trial.split, trial.learned
         landmarks = trial.function.centers.rows if trial.size else None
-        C, learned, move = scale.rescaled(trial)
+        C, learned, move = scale.rescaled(trial, scale.expected_C(first))
         if isinstance(self.table.folds, list):
             folds = among_observations(self.table, self.observed)
             sample = under(self.observed.sample, learned.table.schema)
             C = scale.best_over(folds, sample, learned.kernel, landmarks, C, self.options)
         if max(move, abs(math.log(C / trial.C))) > _LARGE_LOG_MOVE:
             trial = Trial.fit(split, learned, C, landmarks, self.options, trial.function)
-            C, learned, _ = scale.rescaled(trial)
+            C, learned, _ = scale.rescaled(trial, C)
         if split.run_column is not None and not trial.size:
             C *= _KNOWN_GROUP_FACTOR
         warn_if_contradicted(trial, self.table.directions)

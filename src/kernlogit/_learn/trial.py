@@ -15,8 +15,8 @@ from .._fit.train import train
 from .holding_out import Split
 from .learned import Learned
 
-# The gap overstates the error, so this moves a held-out loss in about its fourth digit.
-_TOL = 2e-2
+# The gap overstates the error, so this moves a held-out loss in about its third digit.
+_TOL = 0.05
 # A loss above this fraction of the best constant's is near chance.
 _NEAR_CHANCE = 0.97
 

@@ -22,6 +22,9 @@ class CholeskyPreconditioner(Preconditioner[ExactIterate]):
         self._K, self._fallback = K, fallback
         self._lower: Array | None = None
 
+    def aim_for(self, tol: float) -> None:
+        self._fallback.aim_for(tol)
+
     def update(self, iterate: ExactIterate) -> None:
         diagonal = 1 / (iterate.loss.curvature.weights[:, 0] + _LEAST_CURVATURE)
         self._lower = algebra.cholesky_plus_diagonal(iterate.C * self._K, diagonal)

@@ -50,7 +50,8 @@ class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
 
     def _is_stale(self, iterate: ExactIterate) -> bool:
         now = iterate.loss.curvature.diagonal
-        return bool(np.abs(now - self._seen).sum() > _STALE_SHARE * now.sum())
+        allowed = _STALE_SHARE / self._digits * now.sum()
+        return bool(np.abs(now - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: ExactIterate) -> None:
         self._start(iterate)

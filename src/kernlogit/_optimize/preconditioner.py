@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from bisect import bisect
 from collections.abc import Callable
@@ -38,6 +39,8 @@ _BLOCK_COST = 0.5
 _ROWS_PER_PIVOT = 30
 # The most that thinning may round a Hessian weight up to, in units of the penalty's curvature.
 _QUANTUM = 3
+# The costs above were weighed for a fit to this tolerance.
+_USUAL_TOL = 1e-6
 
 
 class Preconditioner(ABC, Generic[IterateT]):
@@ -46,6 +49,10 @@ class Preconditioner(ABC, Generic[IterateT]):
     is_exact = False  # whether, since the last update, one direction is the whole Newton step
     window = WINDOW  # the earlier directions that a new one is made conjugate to
     forcing_factor = 1.0  # on the share of its gain at which a Newton step ends
+
+    @abstractmethod
+    def aim_for(self, tol: float) -> None:
+        """Note the tolerance of the fit."""
 
     @abstractmethod
     def update(self, iterate: IterateT) -> None:
@@ -75,6 +82,11 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         self._built_for: tuple[object, Precision] | None = None  # a problem and a precision
         self._uses = 0
         self._effort = 1.0  # rises when the estimates of the rank needed prove too hopeful
+        self._digits = 1.0  # those that are wanted, as a fraction of the usual
+
+    def aim_for(self, tol: float) -> None:
+        """Fewer digits take fewer passes, which repay less care."""
+        self._digits = min(1.0, math.log(min(tol, 0.5)) / math.log(_USUAL_TOL))
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -134,7 +146,8 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         while True:
             rank = max(factor.rank, _FIRST_RANK)
             cost = per_pivot * rank + sum(each * rank**power for power, each in enumerate(costs, 1))
-            if self._effort * (weight @ factor.residual) / rank < cost / pass_cost:
+            passes = self._effort * self._digits**2 * (weight @ factor.residual) / rank
+            if passes < cost / pass_cost:
                 return
             added = min(_MOST_ADDED, max(_FEWEST_ADDED, rank // 3))
             if not factor.add_random(weight, added, self._rng):

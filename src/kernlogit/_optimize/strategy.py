@@ -54,7 +54,9 @@ class Strategy:
         def stage(
             name: str, own: Problem[IterateT], precision: Precision, goal: Goal
         ) -> Stage[IterateT]:
-            return Stage(name, own, self.preconditioner(own), precision, goal, tol, aim)
+            preconditioner = self.preconditioner(own)
+            preconditioner.aim_for(tol)
+            return Stage(name, own, preconditioner, precision, goal, tol, aim)
 
         aim = max(tol**3, _FINEST_TOL) if _is_small(problem) else tol
         precisions = self.precisions(problem, x0, solved_C, goal)

@@ -31,6 +31,8 @@ _TAKE_ALL = 1e6
 _NEARLY_ALL = 0.6
 # Multiply-adds on the sample for each entry of K(X, Z): the cost of a few passes.
 _CHEAP_SAMPLE = 60
+# It may take this number more, which choosing a subspace would cost the interpreter.
+_CHOOSING_COST = 5e7
 # What lies outside the subspace slows this iteration far more than it does an exact fit's.
 _RESIDUAL_PRICE = 10
 # The curvature outside the subspace, in units of the weighted residual per pivot. It errs high:
@@ -47,7 +49,8 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
 
     def _is_stale(self, iterate: LandmarkIterate) -> bool:
         weights = _landmark_weights(iterate)
-        return bool(np.abs(weights - self._seen).sum() > _STALE_SHARE * weights.sum())
+        allowed = _STALE_SHARE / self._digits * weights.sum()
+        return bool(np.abs(weights - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: LandmarkIterate) -> None:
         self._hessian: Hessian | None = None  # freed before its successor is made
@@ -140,7 +143,8 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         return min(self._problem.n_rows, max(_FEWEST_ROWS, _ROWS_PER_LANDMARK * self._width))
 
     def _cheap_rows(self, rank: int) -> float:
-        return _CHEAP_SAMPLE * self._problem.n_rows * self._width / max(1, rank) ** 2
+        work = _CHEAP_SAMPLE * self._problem.n_rows * self._width + _CHOOSING_COST
+        return work / max(1, rank) ** 2
 
     def _bytes(self, rank: int, n_rows: int) -> int:
         """Each class's float64 factor and triangle, room to move one, the Hessian, the sample."""
