@@ -28,7 +28,7 @@ class Point:
         rows = read_table(X[columns], None)
         self.cells = rows.dense()
         self.encoding = Encoding.of(rows.table, self.cells, np.ones(len(rows)))
-        self.map = Parameterisation(self.encoding, 1)
+        self.map = Parameterisation(self.encoding, self.encoding.places(self.cells), 1)
         self.vector = 0.3 * np.random.default_rng(0).normal(size=self.map.size)
 
     def by_numpy(self, vector):

@@ -12,8 +12,10 @@ from .._data.rows import Rows
 from .._gram.swaps import make_walks, used_columns
 from .predictor import Expansion, Fit, Predictor
 
-# Rows that are shuffled: as many as so many kernel values allow, within bounds.
-_MOST_VALUES, _FEWEST_ROWS, _MOST_ROWS = 1e8, 64, 1000
+# The kernel values that shuffling may take. That sets the rows, within the bounds below.
+_MOST_VALUES = 1e8
+_FEWEST_ROWS = 64
+_MOST_ROWS = 1000
 # A score that moves by less has not moved.
 _ROUNDING = 1e-10
 

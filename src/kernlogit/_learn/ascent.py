@@ -144,7 +144,7 @@ class Ascent:
         # The rows of a group share an effect that no column need explain.
         self._n_groupings = len(split.groups)
         self._summands += [partial(_are_equal, groups[self.pool]) for groups in split.groups]
-        self._parameterisation = Parameterisation(encoding, len(self._summands))
+        self._parameterisation = Parameterisation(encoding, self._places, len(self._summands))
 
     def run(self, narrowing: float, show: Callable[[str], None]) -> tuple[Learned, Array]:
         """The kernel, and the error of each row of the pool when it was last left out.

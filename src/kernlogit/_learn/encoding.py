@@ -75,6 +75,14 @@ class Encoding(NamedTuple):
         """(rows, features) in float32: each number's place among its knots, and then the codes."""
         return Embedding.by_rank(self.table, self.features).unmixed(values).astype(np.float32)
 
+    def start_heights(self, places: Array) -> Array:
+        """(rows, numbers): the numbers at these places, under the warps that learning starts at."""
+        own = places[:, : len(self.numbers)]
+        pieces = np.minimum(own.astype(np.intp), PIECES - 1)
+        flat = pieces + PIECES * np.arange(len(self.numbers))
+        starts = np.cumsum(self.rises, axis=1) - self.rises
+        return np.asarray(starts.take(flat) + (own - pieces) * self.rises.take(flat))
+
 
 def imputed_from(features: Sequence[Feature], columns: Collection[int]) -> list[Feature]:
     """The same features, with none imputed from a column other than these."""

@@ -19,6 +19,8 @@ _LEVEL_DISTANCE = 2.0
 _FEATURE_STEP = 1.5
 # How far it moves a row of the mixing matrix.
 _MIXING_STEP = 0.7
+# Added to the numbers' variance in each direction, which limits how far a step is stretched.
+_LEAST_VARIANCE = 0.01
 
 
 class PartPrior(NamedTuple):
@@ -73,7 +75,7 @@ class Parameterisation:
     At zero, where the priors are centred, the kernel is the one that `PARTS` describes.
     """
 
-    def __init__(self, encoding: Encoding, n_other_summands: int) -> None:
+    def __init__(self, encoding: Encoding, places: Array, n_other_summands: int) -> None:
         self._encoding = encoding
         self._n_numbers = len(encoding.numbers)
         n_features = len(encoding.features)
@@ -94,7 +96,7 @@ class Parameterisation:
         self._smoothing = np.array(list(map(_smoothing, PARTS)), SINGLE)
         # A single piece has its feature's scale, and needs no other.
         self._has_pieces = encoding.rises[:, 1:2] > 0
-        self._mixing_step = _MIXING_STEP / math.sqrt(n_mixed or 1)
+        self._mixing_step = _mixing_step(encoding.start_heights(places)[:, :n_mixed])
         self._n_native_codes = max(1, n_features) - self._n_numbers
         self.native_size = len(PARTS) * (self._n_numbers * (PIECES + 2) + self._n_native_codes + 2)
         self.native_size += n_mixed**2 + n_other_summands
@@ -126,7 +128,7 @@ class Parameterisation:
             rises,
             heights,
             _LEVEL_DISTANCE * np.exp(self._powers * logs[:, self._n_numbers :]),
-            np.eye(len(mixing)) + self._mixing_step * mixing,
+            np.eye(len(mixing)) + self._mixing_step @ mixing,
         )
 
     def gradient(self, values: Values, native: Array) -> Array:
@@ -135,7 +137,7 @@ class Parameterisation:
         out = self.split(vector)
         by_height = native[: values.heights.size].reshape(values.heights.shape)
         native = native[values.heights.size :]
-        out.mixing[:] = self._mixing_step * native[: out.mixing.size].reshape(out.mixing.shape)
+        out.mixing[:] = self._mixing_step @ native[: out.mixing.size].reshape(out.mixing.shape)
         native = native[out.mixing.size :]
         by_code = native[: n_parts * self._n_native_codes].reshape(n_parts, -1)
         overall = native[by_code.size :]
@@ -168,6 +170,17 @@ class Parameterisation:
                 PARTS, values.heights.tolist(), mixings, values.code_scales.tolist(), strict=True
             )
         )
+
+
+def _mixing_step(heights: Array) -> Array:
+    """(numbers, numbers): from the mixing's parameters to its move away from the identity.
+
+    It whitens the numbers, so that a small difference between two that agree can be found.
+    """
+    centred = heights - heights.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    whitening = axes / np.sqrt(variances.clip(0) + _LEAST_VARIANCE) @ axes.T
+    return np.asarray(_MIXING_STEP / math.sqrt(len(variances) or 1) * whitening)
 
 
 def _smoothing(part: PartPrior) -> Array:

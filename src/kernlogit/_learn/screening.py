@@ -110,12 +110,8 @@ def _chances(log_odds: Array) -> Array:
 
 def _terms(encoding: Encoding, places: Array) -> tuple[Array, Array]:
     """(rows, terms), standardised: the numbers' heights, then flags; and each term's feature."""
-    n_numbers, n_pieces = encoding.rises.shape
-    starts = np.cumsum(encoding.rises, axis=1) - encoding.rises
-    pieces = np.minimum(places[:, :n_numbers].astype(np.intp), n_pieces - 1)
-    fractions = places[:, :n_numbers] - pieces
-    pieces += n_pieces * np.arange(n_numbers)
-    terms = [starts.take(pieces) + fractions * encoding.rises.take(pieces)]
+    n_numbers = len(encoding.numbers)
+    terms = [encoding.start_heights(places)]
     owners = list(range(n_numbers))
     for feature in range(n_numbers, places.shape[1]):
         levels, counts = np.unique(places[:, feature], return_counts=True)
