@@ -28,5 +28,6 @@ nav:
   - API reference: api.md
   - limits.md
   - benchmarks.md
+  - each-table.md
   - architecture.md
 extra_css: [style.css]

@@ -56,13 +56,13 @@ def race(benchmark, notes, tiny):
     """Times one contender in one row, and returns its answer.
 
     After warming up, it is repeated for a few seconds. Work that takes many seconds
-    passes `once`, and is timed on its first call.
+    passes `once`, and is timed on its first `rounds` calls.
     """
 
-    def run(row, contender, work, *, once=False):
+    def run(row, contender, work, *, once=False, rounds=1):
         benchmark.group = row
         notes["contender"] = contender
-        rounds = iterations = 1
+        iterations = 1
         if not tiny:
             time.sleep(SETTLING_SECONDS)
         if not (once or tiny):

@@ -1,10 +1,11 @@
-"""Writing generated tables into the manual."""
+"""Formatting figures, and writing generated tables into the manual."""
 
 import re
 from pathlib import Path
 
 README = Path(__file__).parents[1] / "README.md"
 BENCHMARKS = README.parent / "docs" / "benchmarks.md"
+EACH_TABLE = README.parent / "docs" / "each-table.md"
 PICTURES = README.parent / "docs" / "pictures"
 
 
@@ -15,6 +16,22 @@ def markdown(header, rows):
         "| " + " | ".join(map(str, row)) + " |" for row in [names, ["---"] * len(names), *rows]
     )
     return "\n".join(lines) if rows else ""
+
+
+def duration(run):
+    seconds = run["seconds"]
+    unit, size = next(pair for pair in [("s", 1), ("ms", 1e-3), ("µs", 1e-6)] if seconds >= pair[1])
+    return (
+        f"{seconds / size:.3g} {unit}" if seconds / size < 999 else f"{seconds / size:.0f} {unit}"
+    )
+
+
+def times(ratio):
+    return f"{ratio:.2f}×" if ratio < 3 else f"{ratio:.1f}×" if ratio < 30 else f"{ratio:.0f}×"
+
+
+def ratio(ours, peer):
+    return times(peer["seconds"] / ours["seconds"])
 
 
 def write_between_marks(page, name, text):

@@ -46,6 +46,7 @@ SERVING = {
     "one_row_784": "4,000 centers, d=784",
     "one_row_table": "`learn` on adult, compressed; a list of cells",
     "one_row_frame": "the same; a pandas frame",
+    "one_row_dict": "`learn` on adult as it is; a dict, and for CatBoost a list",
 }
 
 MOLECULES = {
@@ -79,6 +80,7 @@ COLUMNS = {
     "alzheimers_folds": "alzheimers in three folds: 222 rows, 130 columns",
     "qsar_biodeg_folds": "qsar_biodeg in three folds: 703 rows, 41 columns",
     "khan_genes_folds": "khan_genes in three folds: 55 rows, 2,308 columns",
+    "steps_threads": "heloc: the kernel's steps alone",
     "sequence_column": "ctcf's 2,000 sequences, beside five columns of noise",
     "letters_100": "200 generated DNA sequences of 100 letters",
     "letters_1000": "The same with 1,000 letters",
@@ -124,7 +126,11 @@ TABLE_HEADLINES = {
     "large_tables": "4 hard ones of 60,000 rows",
     "wide_tables": "4 of 41 to 2,308 columns",
     "level_tables": "5 with prose or many levels",
+    "number_tables": "5 large ones of plain numbers",
 }
+ORDINARY = "small_tables", "mid_tables", "class_tables"
+# `learn` takes over ten seconds on these, so they get one seed.
+SLOW_TABLES = "chess_endgame", "rodents"
 HEADLINES = {
     "magic": "`fit`: 8,000 rows",
     "magic_slow_peers": "`fit`: 8,000 rows",

@@ -59,9 +59,6 @@ def test_exact(race, notes, sized, row, contender):
     once = row in SLOW and contender != OURS
     model = race(row, contender, FITS[contender](data, C), once=once)
     note_quality(notes, model, data)
-    if contender == OURS:
-        # Each pass reads at least one triangle of K in float32.
-        notes["needs"] = {"read": notes["passes"] * 2 * len(data.X) ** 2}
 
 
 @pytest.mark.parametrize("contender", [OURS, SVC, INTEL])
@@ -71,7 +68,6 @@ def test_predict(race, notes, sized, contender):
     proba = race("predict", contender, lambda: model.predict_proba(data.X_test))
     np.testing.assert_allclose(proba.sum(axis=1), 1)
     notes["log_loss"] = data.log_loss(proba)
-    notes["needs"] = {"dgemm": 2 * len(data.X) * len(proba) * (data.X.shape[1] + 1 + 15)}
 
 
 @pytest.mark.parametrize("contender", [OURS, "Nystroem + newton-cg", "Nystroem + newton-cholesky"])
@@ -79,8 +75,6 @@ def test_landmarks(race, notes, sized, contender):
     data, n_landmarks = task("cod_rna", sized, 55_000), sized(2000)
     fit = FITS[contender](data, 10, n_landmarks=n_landmarks)
     note_quality(notes, race("landmarks", contender, fit, once=contender != OURS), data)
-    if contender == OURS:
-        notes["needs"] = {"read": notes["passes"] * 4 * len(data.X) * n_landmarks}
 
 
 def test_many_classes(race, notes, sized):

@@ -101,7 +101,7 @@ def check_gram(K, case, X):
 @pytest.mark.parametrize(
     ("row", "contender"), [(row, who) for row, case in CASES.items() for who in (OURS, *case.peers)]
 )
-def test_gram(race, notes, sized, row, contender):
+def test_gram(race, sized, row, contender):
     case = CASES[row]
     X = normal(sized(case.n_rows), case.n_features)
     if isinstance(case.kernel, kl.Chi2):
@@ -109,7 +109,6 @@ def test_gram(race, notes, sized, row, contender):
     gram = case.peers.get(contender, partial(kl.gram, case.kernel))
     group = row if row.startswith("gram_") else f"kernel {row}"
     check_gram(race(group, contender, lambda: gram(X)), case, X)
-    notes["needs"] = {"fill": 8 * len(X) ** 2, "dgemm": len(X) ** 2 * case.n_features}
 
 
 @pytest.mark.parametrize("contender", [OURS, "one width"])
@@ -142,7 +141,7 @@ def test_gram_threads(race, sized, contender):
         ("matmul_threads", "one thread", 1),
     ],
 )
-def test_kernel_matmul(race, notes, sized, row, contender, n_threads):
+def test_kernel_matmul(race, sized, row, contender, n_threads):
     n = sized(8000)
     X, Y, v = normal(n, 16), normal(n, 16, 1), normal(n, 1, 2).ravel()
 
@@ -155,4 +154,3 @@ def test_kernel_matmul(race, notes, sized, row, contender, n_threads):
     wanted = reference.rbf(X[rows], Y, 1 / 16) @ v
     np.testing.assert_allclose(race(row, contender, product)[rows], wanted, atol=1e-9)
     # A multiply-add for each feature and for the vector, and 15 for the exponential.
-    notes["needs"] = {"dgemm": 2 * n * n * (16 + 1 + 15)}

@@ -21,7 +21,7 @@ LOSSES = {OURS: kl.loss_and_grad, "NumPy": reference.loss_and_grad}
 
 @pytest.mark.parametrize("contender", LOSSES)
 @pytest.mark.parametrize(("row", "n_rows"), [("loss_8000", 8000), ("loss_150", 150)])
-def test_loss_and_grad(race, notes, sized, row, n_rows, contender):
+def test_loss_and_grad(race, sized, row, n_rows, contender):
     X = normal(sized(n_rows), 16)
     K, y, coef = kl.gram(kl.RBF(1 / 16), X), (X[:, 0] > 0).astype(float), X[:, 1] / 10
     loss_and_grad = LOSSES[contender]
@@ -29,7 +29,6 @@ def test_loss_and_grad(race, notes, sized, row, n_rows, contender):
     scores = K @ coef
     assert value == pytest.approx(np.sum(np.log1p(np.exp(scores)) - y * scores))
     np.testing.assert_allclose(gradient, K @ (1 / (1 + np.exp(-scores)) - y), atol=1e-8)
-    notes["needs"] = {"read": K.nbytes}
 
 
 def descend(loss_and_grad, K, y, C, method, n_steps):

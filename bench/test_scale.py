@@ -116,7 +116,6 @@ def test_sparse(race, notes, sized):
     [
         ("Dask", OURS, 1_000_000, 2000),
         ("Dask", "one process, streamed", 1_000_000, 2000),
-        ("Dask overhead", OURS, 800, 50),
     ],
 )
 def test_dask(race, notes, sized, streamed, row, contender, n_rows, n_landmarks):
@@ -130,13 +129,11 @@ def test_dask(race, notes, sized, streamed, row, contender, n_rows, n_landmarks)
             X, y = wait_for(client, [da.from_array(a, rows) for a in (data.X, data.y)])
             # The workers import the library before the timing starts.
             kl.dask.fit(X[:: rows // 10], y[:: rows // 10], n_landmarks=5)
-            sent = psutil.net_io_counters().bytes_sent
             model = race(row, contender, lambda: kl.dask.fit(X, y, **options), once=True)
-            notes["traffic"] = psutil.net_io_counters().bytes_sent - sent
     else:
         model = race(row, contender, lambda: kl.fit(data.X, data.y, **options), once=True)
     assert model.converged
-    notes |= {"passes": model.result.passes, "chunks": chunks, "n_rows": len(data.X)}
+    notes["passes"] = model.result.passes
 
 
 def wait_for(client, arrays):

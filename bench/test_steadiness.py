@@ -1,4 +1,4 @@
-"""How `learn` fares on later dates and new groups, with other seeds, and without each decision."""
+"""How `learn` fares on later dates and new groups, on rows in order, and without each decision."""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +6,12 @@ import pytest
 from sklearn.model_selection import GroupShuffleSplit
 
 import kernlogit as kl
+from kernlogit._base import parallel
+from kernlogit._learn.ascent import Ascent
 
 from .data import table, whole_table
 from .peers import OURS
-from .rows import TABLES
+from .rows import ORDINARY, SLOW_TABLES, TABLES
 
 KEYS = {
     "bundesliga": {"time": "Date"},
@@ -38,7 +40,7 @@ ABLATED = [
     *("alzheimers", "amazon_access", "bundesliga", "churn", "fine_foods", "hiva", "hotel_bookings"),
     *("hpc", "nls_union", "phoneme", "qsar_biodeg", "segment", "soybean", "vowel"),
 ]
-ORDINARY = [*TABLES["small_tables"], *TABLES["mid_tables"], *TABLES["class_tables"]]
+ORDINARY_TABLES = [name for row in ORDINARY for name in TABLES[row]]
 
 
 def loss_on_known_classes(proba, classes, y):
@@ -78,19 +80,28 @@ def test_later_rows(race, notes, tiny, name):
     assert model.converged
 
 
-@pytest.mark.parametrize("name", ORDINARY)
-def test_seeds_and_order(race, notes, tiny, name):
-    if name in ("chess_endgame", "rodents") or (tiny and name != ORDINARY[0]):
+@pytest.mark.parametrize("name", ORDINARY_TABLES)
+def test_rows_in_their_order(race, notes, tiny, name):
+    if name in SLOW_TABLES or (tiny and name != ORDINARY_TABLES[0]):
         pytest.skip("it takes too long")
     data = table(name, tiny)
     order = np.argsort(data.X.index)
-    models = race(
-        "seeds", OURS, lambda: [kl.learn(*data[:2], random_state=s) for s in range(3)], once=True
-    )
-    models.append(kl.learn(data.X.iloc[order], data.y[order]))
-    *losses, in_order = (data.log_loss(each.predict_proba(data.X_test)) for each in models)
-    notes.update(table=name, losses=losses, in_order=in_order)
-    assert all(each.converged for each in models)
+    model = race("order", OURS, lambda: kl.learn(data.X.iloc[order], data.y[order]), once=True)
+    notes.update(table=name, log_loss=data.log_loss(model.predict_proba(data.X_test)))
+    assert model.converged
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_steps_by_threads(race, tiny, monkeypatch, n_threads):
+    """The kernel's steps alone."""
+    started, run = [], Ascent.run
+    with monkeypatch.context() as patch:
+        patch.setattr(Ascent, "run", lambda own, *given: started.append(own) or run(own, *given))
+        kl.learn(*table("heloc", tiny)[:2])
+    with parallel.limit(n_threads):
+        contender = OURS if n_threads == 2 else "one thread"
+        _, errors = race("steps_threads", contender, lambda: started[0].run(0.0, lambda _: None))
+    assert np.isfinite(errors).all()
 
 
 @pytest.mark.parametrize("decision", WITHOUT)

@@ -1,6 +1,6 @@
-"""`learn` beside CatBoost and LightGBM, which run if they are installed. Each is timed once."""
+"""`learn` beside CatBoost and LightGBM, which run if they are installed."""
 
-import time
+import timeit
 import warnings
 
 import numpy as np
@@ -13,7 +13,7 @@ from tests.data import find
 
 from .data import SHAPES, Task, generated, split_table, table
 from .peers import OURS
-from .rows import CATBOOST, LIGHTGBM, TABLES
+from .rows import CATBOOST, LIGHTGBM, SLOW_TABLES, TABLES
 
 # CatBoost takes many minutes on these.
 TOO_SLOW = (
@@ -54,7 +54,11 @@ def lightgbm(data, **settings):
         return model.fit(X, y, eval_set=[(held, held_y)], callbacks=[stopping])
 
 
-WAYS = {OURS: lambda data: kl.learn(data.X, data.y), CATBOOST: catboost, LIGHTGBM: lightgbm}
+def ours(data, **settings):
+    return kl.learn(data.X, data.y, **settings)
+
+
+WAYS = {OURS: ours, CATBOOST: catboost, LIGHTGBM: lightgbm}
 ROWS_FOR = {OURS: lambda X: X, CATBOOST: lambda X: for_catboost(X)[0], LIGHTGBM: for_lightgbm}
 
 
@@ -65,15 +69,25 @@ def contest(race, notes):
             pytest.importorskip(contender.lower())
         if contender != CATBOOST:
             WAYS[contender](table(name, tiny=True))  # the first call loads libraries
-        model = race(row, contender, lambda: WAYS[contender](data), once=True)
-        rows, start = ROWS_FOR[contender](data.X_test), time.perf_counter()
-        proba = model.predict_proba(rows)
-        notes.update(predict_seconds=time.perf_counter() - start, log_loss=data.log_loss(proba))
+        is_quick = row not in ("large_tables", "number_tables") and name not in SLOW_TABLES
+        n_runs = 3 if is_quick and contender != CATBOOST else 1
+        models = []
+
+        def fit():
+            seeded = {"random_state": len(models)} if contender == OURS else {}
+            models.append(WAYS[contender](data, **seeded))
+
+        race(row, contender, fit, once=True, rounds=n_runs)
+        model, rows = models[0], ROWS_FOR[contender](data.X_test)
+        losses = [data.log_loss(each.predict_proba(rows)) for each in models]
+        seconds = timeit.repeat(lambda: model.predict_proba(rows), number=1, repeat=3)
+        notes.update(predict_seconds=np.median(seconds), log_loss=np.mean(losses), losses=losses)
         notes.update(table=name, n_rows=len(data.X))
         assert np.isfinite(notes["log_loss"])
         if contender == OURS:
-            notes.update(n_centers=len(model.coef), held_out=model.held_out_log_loss)
-            assert model.converged
+            notes["held_out"] = np.mean([each.held_out_log_loss for each in models])
+            notes["n_centers"] = int(np.median([len(each.coef) for each in models]))
+            assert all(each.converged for each in models)
 
     return run
 
@@ -110,12 +124,15 @@ def test_wide_tables_in_three_folds(race, notes, tiny, name):
 
 
 @pytest.mark.parametrize("contender", [OURS, CATBOOST])
-@pytest.mark.parametrize("row", ["one_row_table", "one_row_frame"])
+@pytest.mark.parametrize("row", ["one_row_table", "one_row_frame", "one_row_dict"])
 def test_one_row(race, tiny, contender, row):
     data = table("adult", tiny)
     rows = ROWS_FOR[contender](data.X_test[:1])
     model = WAYS[contender](data)
-    if contender == OURS:
+    if contender == OURS and row == "one_row_dict":
+        rows = rows.to_dict("records")
+    elif row != "one_row_frame":
+        rows = rows.to_numpy().tolist()
+    if contender == OURS and row != "one_row_dict":
         model = model.compress(data.X, data.y, n_centers=50)
-    rows = rows.to_numpy().tolist() if row == "one_row_table" else rows
     assert race(row, contender, lambda: model.predict_proba(rows)).sum() == pytest.approx(1)

@@ -41,7 +41,7 @@ def quadrants(n_rows, n_features):
         (quadrants(6000, 8), 100, 400, "few landmarks", 57),
         (blobs(2000, 2, 2), 1e4, 300, "C=", 170),
         (blobs(2000, 2, 4), 1e5, 400, "C=", 160),
-        (clusters(1500, 14, 6), 30, 500, "dual form", 64),
+        (clusters(1500, 14, 6), 30, 500, "final", 110),
     ],
 )
 def test_each_way_keeps_its_budget_of_passes(data, C, n_landmarks, stage, budget):

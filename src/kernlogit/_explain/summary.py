@@ -15,6 +15,8 @@ from .report import Report, percent
 
 # A model is better than a constant if it gains this number of standard errors.
 _CLEAR_GAIN = 2.0
+# A constant model differs from the constant by less than this, but also with no error.
+_ROUNDING_NATS = 1e-9
 _MOST_NAMED_CLASSES = 6
 
 
@@ -60,7 +62,8 @@ def _beats_constant(fit: Fit) -> bool | None:
     held_out = fit.training and fit.training.held_out
     if not held_out or fit.held_out_log_loss is None:
         return None
-    return held_out.constant_log_loss - fit.held_out_log_loss > _CLEAR_GAIN * held_out.gain_error
+    gain = held_out.constant_log_loss - fit.held_out_log_loss
+    return gain > max(_CLEAR_GAIN * held_out.gain_error, _ROUNDING_NATS)
 
 
 def _of_scores(fit: Fit) -> Iterator[str]:

@@ -157,7 +157,10 @@ class _Newton(Generic[IterateT]):
         # J < 0 shows that K is indefinite as computed.
         while not (stuck := idle >= _PATIENCE or least_value < 0) and not self.monitor.stop:
             before = iterate.value
-            if estimate <= (wanted := max(aim * before, iterate.gap_noise)):
+            wanted = max(aim * before, iterate.gap_noise)
+            # A rough fit is compared with the one that it starts from, so it must move.
+            must_move = self.stage.goal is Goal.ESTIMATE and not self.gaps
+            if estimate <= (iterate.gap_noise if must_move else wanted):
                 break
             finishing += bool(iterate.precision.width and not iterate.gap_noise)
             if finishing > _FINISHING_STEPS:

@@ -41,6 +41,9 @@ _ROWS_PER_PIVOT = 30
 _QUANTUM = 3
 # The costs above were weighed for a fit to this tolerance.
 _USUAL_TOL = 1e-6
+# Pivots pay as this power of the digits that are wanted, in a fit of two classes. With more classes
+# the power is 1, since a weak factor then costs whole Newton steps.
+_DIGITS_POWER = 3
 
 
 class Preconditioner(ABC, Generic[IterateT]):
@@ -143,11 +146,11 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         """`costs` are in multiply-adds, for the rank, its square and its cube."""
         pass_cost = n_entries * (_READ_COST + len(self._factors)) + _PASS_OVERHEAD
         per_pivot = len(weight) * max(0, factor.points.cost - CHEAP_VALUE)
+        effort = self._effort * self._digits ** (_DIGITS_POWER if len(self._factors) == 1 else 1)
         while True:
             rank = max(factor.rank, _FIRST_RANK)
             cost = per_pivot * rank + sum(each * rank**power for power, each in enumerate(costs, 1))
-            passes = self._effort * self._digits**2 * (weight @ factor.residual) / rank
-            if passes < cost / pass_cost:
+            if effort * (weight @ factor.residual) / rank < cost / pass_cost:
                 return
             added = min(_MOST_ADDED, max(_FEWEST_ADDED, rank // 3))
             if not factor.add_random(weight, added, self._rng):

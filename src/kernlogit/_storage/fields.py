@@ -69,12 +69,9 @@ def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
     }
 
 
-def fit_from(fields: dict[str, Plain], known: Rows | None = None) -> Fit:
+def fit_from(fields: dict[str, Plain], known: TableRows | None = None) -> Fit:
     """A table's centers need not be read again if they are `known` as rows."""
-    if isinstance(known, TableRows):
-        schema, rows = known.table, known.copy()
-    else:
-        schema, rows = read_centers(fields)
+    schema, rows = read_centers(fields) if known is None else (known.table, known.copy())
     # Precomputed rows know their own dot products.
     kernel = fields["kernel"] if isinstance(fields["kernel"], Kernel) else dot.Linear()
     coef = checks.contiguous(fields["coef"].reshape(len(rows), -1))
