@@ -12,15 +12,16 @@ from .._native import dense, f64
 from . import parallel, slices
 from .types import Array
 
-# BLAS does about this many multiply-adds in the time our loops count as one.
+# The multiply-adds that BLAS does while our own loops do one.
 _BLAS_SPEEDUP = 4
 # Multiply-adds in one native call, so that Ctrl-C is heard between calls.
 _CALL_WORK = 2e10
-# A pair of panels costs about this many multiply-adds for each row, however thin they are.
+# The multiply-adds that a pair of panels costs for each row, however thin they are.
 _PAIR_ROW_COST = 400
-# A triangle of up to this side stays in the cache, and is one native call. A larger one is
-# taken in steps, with parallel products between them.
-_WHOLE_TRIANGLE, _TRIANGLE_STEP = 640, 256
+# The largest triangle that stays in the cache, and is one native call.
+_WHOLE_TRIANGLE_ROWS = 640
+# A larger one is taken in steps of this size, with parallel products between them.
+_TRIANGLE_STEP_ROWS = 256
 # Each caller of OpenBLAS takes a buffer from a table, which SciPy's wheels size for 64 threads.
 _MOST_BLAS_CALLERS = 64
 
@@ -70,7 +71,9 @@ def cholesky_plus_diagonal(K: Array, diagonal: Array) -> Array | None:
 
 
 def _steps(size: int) -> Iterator[slice]:
-    return slices.spans(size, _WHOLE_TRIANGLE if size <= _WHOLE_TRIANGLE else _TRIANGLE_STEP)
+    return slices.spans(
+        size, _WHOLE_TRIANGLE_ROWS if size <= _WHOLE_TRIANGLE_ROWS else _TRIANGLE_STEP_ROWS
+    )
 
 
 def solve(lower: Array, B: Array, *, transposed: bool = False) -> Array:

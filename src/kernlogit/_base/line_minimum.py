@@ -12,10 +12,12 @@ WORTHWHILE = 1e-3
 _MAX_REFINEMENTS = 3
 # Strides grow by this factor while they keep going downhill, up to twice the first.
 _STRIDE_GROWTH = 1.3
-# A point within this share of a step from a bound is the bound, so that both are not paid for.
-_NEAR_BOUND = 0.1
-# A search gives up if three more such gains, or its parabola, leave it this far above a rival.
-_WALK_MARGIN, _PARABOLA_MARGIN = 1.1, 1.02
+# A point this close to a bound is moved onto it, so that the two are not both evaluated.
+_NEAR_BOUND_STEPS = 0.1
+# A search gives up if three more gains like its last leave it above a rival by this factor.
+_WALK_MARGIN = 1.1
+# It also does if the minimum of its parabola is above the rival by this factor.
+_PARABOLA_MARGIN = 1.02
 
 
 def minimise(
@@ -33,10 +35,13 @@ def minimise(
     prospect of coming near `rival`, a value found elsewhere, or of gaining `enough`.
     """
     values: dict[float, float] = {}
-    near = _NEAR_BOUND * abs(step)
+    near = _NEAR_BOUND_STEPS * abs(step)
 
     def visit(x: float) -> float:
-        x = low if x < low + near else high if x > high - near else x
+        if x < low + near:
+            x = low
+        elif x > high - near:
+            x = high
         if x not in values:
             values[x] = function(x)
         return x

@@ -13,10 +13,12 @@ from .types import TINY, Array
 
 # The loss, its gradient and Hessian in the intercepts, and the sum of the residuals' sizes.
 InterceptTerms = tuple[float, Array, Array, float]
-# A lead smaller than this share of the largest score may be rounding.
+# The least lead that is not rounding, as a fraction of the largest score.
 _SEPARATION_MARGIN = 1e-8
-# About the multiply-adds for each score, which decide how many threads are worth waking.
-_LOSS_COST, _CURVATURE_COST = 30, 4
+# The multiply-adds for one score's loss. They decide how many threads are worth waking.
+_LOSS_COST = 30
+# The same for a product with its curvature.
+_CURVATURE_COST = 4
 
 
 class Curvature:
@@ -74,6 +76,8 @@ class Curvature:
 
 @dataclass
 class LossValue:
+    """The loss at some scores: its sum, its gradient (rows, scores), and its curvature."""
+
     total: float
     residuals: Array  # (rows, scores): w (p - y), the derivative in the scores
     curvature: Curvature

@@ -15,12 +15,14 @@ from .._gram import blocks
 from .._gram.basis import Basis
 from .._gram.points import Points
 
-# Candidates for each center that is wanted, and a few more.
-_CANDIDATES, _SPARE_CANDIDATES = 3, 64
-# Past so many multiply-adds for the candidates' Hessian, the rows are only drawn.
+# The rows that are drawn for each center that is wanted.
+_CANDIDATES_PER_CENTER = 3
+# Drawn on top of those, so that a first few centers have a choice too.
+_SPARE_CANDIDATES = 64
+# The multiply-adds that the candidates' Hessian may take. Past that, rows are only drawn.
 _MOST_WORK = 3e10
-# A candidate with under this share of its curvature to itself is spanned by the others.
-_SPANNED = 1e-9
+# A candidate is spanned by the others if less of its curvature than this is its own.
+_SPANNED_FRACTION = 1e-9
 
 
 def better_rows(
@@ -35,7 +37,7 @@ def better_rows(
     times = WeightedSample.times_of(
         chances + TINY**0.5 * (not len(centers)), int(rng.integers(2**63))
     )
-    n_drawn = _CANDIDATES * count + _SPARE_CANDIDATES
+    n_drawn = _CANDIDATES_PER_CENTER * count + _SPARE_CANDIDATES
     is_costly = len(data) * (len(centers) + n_drawn) ** 2 > _MOST_WORK
     drawn = WeightedSample.earliest(data.rows, times, count if is_costly else n_drawn)
     if len(drawn) <= count:
@@ -58,7 +60,7 @@ def pooled_hessian(rows: Points, centers: Points, curvature: Curvature, C: float
         features = np.ones((len(weights[span]), len(hessian)))
         blocks.values(rows[span], centers, features[:, 1:])
         algebra.curvature_matrix([features], weights[span], weights[span], hessian)
-    hessian.flat[:: len(hessian) + 1] *= 1 + _SPANNED / 10
+    hessian.flat[:: len(hessian) + 1] *= 1 + _SPANNED_FRACTION / 10
     hessian.flat[:: len(hessian) + 1] += TINY**0.5
     return hessian
 
@@ -67,7 +69,7 @@ def _greedy(hessian: Array, gradients: Array, count: int) -> Array:
     """A pivoted Cholesky factor of the last rows, by the gradient's square over the curvature."""
     first = len(hessian) - len(gradients)
     known, links, own = hessian[:first, :first], hessian[first:, :first], hessian[first:, first:]
-    floors = _SPANNED * own.diagonal()
+    floors = _SPANNED_FRACTION * own.diagonal()
     if algebra.cholesky(known):
         algebra.subtract_product(own, algebra.solve_rows(links, known), links, lower=True)
     own, left = np.tril(own) + np.tril(own, -1).T, own.diagonal().copy()

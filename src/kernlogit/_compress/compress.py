@@ -18,10 +18,14 @@ from .distillation import Distillation
 from .sizing import smallest
 
 DEFAULT_MAX_LOSS = 0.01
-# A given number of centers is moved on so many rows, in runs of so many steps.
-_SAMPLED_ROWS, _RUNS = 16_000, (30, 70, 150, 100)
-# Bytes for the square of the number of centers: the Hessian of four times as many, and copies.
-_SQUARE_BYTES, _FREE_BYTES = 300, 2**26
+# The rows on which a given number of centers are moved.
+_SAMPLED_ROWS = 16_000
+# L-BFGS is started again after each of these.
+_STEPS_OF_RUNS = (30, 70, 150, 100)
+# For the Hessian of four times the centers, and its copies.
+_BYTES_PER_CENTER_PAIR = 300
+# Allowed whatever max_memory says.
+_FREE_BYTES = 2**26
 
 
 def compress(
@@ -37,7 +41,7 @@ def compress(
         raise ValueError(
             "with C=inf there is no certificate and no optimum to stay near; use a finite C"
         )
-    most = math.isqrt(int(max(options.local_memory, _FREE_BYTES)) // _SQUARE_BYTES)
+    most = math.isqrt(int(max(options.local_memory, _FREE_BYTES)) // _BYTES_PER_CENTER_PAIR)
     with parallel.limit(options.n_threads), progress_bar(progress, "compress", " steps") as show:
         data, function = read_again(full, *training)
         if size and most < size < len(function.coef):
@@ -54,7 +58,7 @@ def compress(
                 whole, landmarks, allowed, min(most, len(function.coef) // 2)
             )
         elif size < len(function.coef):
-            found = whole.polished(whole.grown(whole.constant(), size), _RUNS)
+            found = whole.polished(whole.grown(whole.constant(), size), _STEPS_OF_RUNS)
         small, held_out = full, divergence is not None
         if found is not None:
             small = whole.fitted(found, found.centers.rows, whole.data, options)

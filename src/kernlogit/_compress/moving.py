@@ -18,12 +18,14 @@ from .choosing import pooled_hessian
 from .coordinates import Coordinates
 
 _MEMORY = 30
-# A run that gains less than this share of J is the last.
-_ENOUGH = 1e-4
-# Random vectors that estimate the Gauss-Newton diagonal, and a floor under it, against its mean.
-_PROBES, _LEAST_CURVATURE = 4, 0.03
-# The multipliers absorb much of a center's move, so it may go this much further.
-_BOLDNESS = 3
+# A run that lowers J by less than this is the last.
+_LEAST_GAIN_FRACTION = 1e-4
+# The random vectors that estimate the Gauss-Newton diagonal.
+_PROBES = 4
+# Added to that diagonal, as a fraction of its mean.
+_LEAST_CURVATURE = 0.03
+# On a center's move. The coefficients absorb much of it, so it may go further.
+_MOVE_FACTOR = 3
 # Damping, against the Hessian's diagonal. Multipliers that cancel do not survive a move.
 _DAMPING = 3e-3
 
@@ -54,7 +56,7 @@ def moved(
         )
         if found.fun < before:
             start = run.at(found.x)
-        if not found.fun < (1 - _ENOUGH) * before:
+        if not found.fun < (1 - _LEAST_GAIN_FRACTION) * before:
             break
     return start
 
@@ -149,4 +151,4 @@ def _scales(squares: Array) -> Array:
     by_column = squares.mean(axis=0)
     by_center = (squares / (by_column + TINY)).mean(axis=1)
     curvature = np.outer(by_center + _LEAST_CURVATURE * by_center.mean(), by_column)
-    return np.where(curvature > TINY, _BOLDNESS / np.sqrt(curvature + TINY), 0)
+    return np.where(curvature > TINY, _MOVE_FACTOR / np.sqrt(curvature + TINY), 0)

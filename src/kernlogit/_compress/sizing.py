@@ -16,16 +16,22 @@ from .._fit.predictor import Expansion
 from .._fit.train import train
 from .distillation import COARSE_TOL, Distillation
 
-# One fold of this many is held out.
+# The last of these is held out.
 _FOLDS = 5
-# The divergence must stay under its bound by so many of its standard errors.
-_MARGIN = 2.0
-# From so many centers they follow single rows, so the held-out rows need their share too.
+# How far the divergence must stay under its bound.
+_MARGIN_STANDARD_ERRORS = 2.0
+# From this number, centers follow single rows, so the held-out rows need their share of them too.
 _MANY_CENTERS = 100
-# The divergence falls as about this power of the size. A size grows by a factor within these.
-_DECAY, _GROWTH = 1.2, (1.4, 3.0)
-# A size is moved on so many rows, for the steps that so many multiply-adds allow, within these.
-_SAMPLED_ROWS, _MOVING_WORK, _STEPS = 5000, 1.2e9, (8, 40)
+# The divergence falls as about this power of the number of centers.
+_DECAY_POWER = 1.2
+# The least and the greatest factor from one size to the next.
+_GROWTH_RANGE = (1.4, 3.0)
+# The rows on which each size's centers are moved.
+_SAMPLED_ROWS = 5000
+# The multiply-adds that moving them may take.
+_MOVING_WORK = 1.2e9
+# The fewest and the most steps for that.
+_STEP_RANGE = (8, 40)
 # Moving hardly ever divides the divergence by more than this.
 _MOVING_GAIN = 12.0
 
@@ -41,7 +47,7 @@ class Judge(NamedTuple):
         """About the most that it is on new rows, as a share of the full model's log-loss."""
         pilot, held, share = self
         each = held.divergences(small)
-        excess = each.sum() + _MARGIN * each.std() * math.sqrt(len(each))
+        excess = each.sum() + _MARGIN_STANDARD_ERRORS * each.std() * math.sqrt(len(each))
         loss = held.losses.sum()
         if share:  # a copy has its twin's label, which only the full model may recall
             rows, own = pilot.data, pilot.losses.sum()
@@ -63,13 +69,13 @@ def smallest(
     while True:
         before, found = len(found.coef), pilot.grown(found, size)
         work = min(len(pilot.data), _SAMPLED_ROWS) * size * found.centers.cost
-        n_steps, divergence = min(int(_MOVING_WORK / work), _STEPS[1]), judge.divergence(found)
-        if n_steps >= _STEPS[0] and allowed < divergence < _MOVING_GAIN * allowed:
+        n_steps, divergence = min(int(_MOVING_WORK / work), _STEP_RANGE[1]), judge.divergence(found)
+        if n_steps >= _STEP_RANGE[0] and allowed < divergence < _MOVING_GAIN * allowed:
             divergence = judge.divergence(found := pilot.polished(found, [n_steps]))
         tried.append((found, divergence))
         if divergence <= allowed or size == most or len(found.coef) <= before:
             break
-        growth = np.clip((divergence / allowed) ** (1 / _DECAY), *_GROWTH)
+        growth = np.clip((divergence / allowed) ** (1 / _DECAY_POWER), *_GROWTH_RANGE)
         size = min(most, math.ceil(size * growth))
     found, divergence = min(tried, key=lambda pair: pair[1])
     if (size := len(found.coef)) >= _MANY_CENTERS:

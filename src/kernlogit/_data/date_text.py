@@ -51,6 +51,8 @@ _CACHED_PARTS = 2**16
 
 
 class Parts(NamedTuple):
+    """The text of a timestamp, cut into its day, its time of day and its zone."""
+
     day: str
     clock: str = ""
     offset: str = ""  # from UTC, if it has a zone

@@ -18,14 +18,19 @@ from .labels import Labels
 from .objects import ObjectRows
 from .rows import Rows
 
-# So few distinct rows, seen this often on average, cannot be learned from one another.
-_FEW_ROWS, _OFTEN = 12, 4
-# Copies share their label. Where this share of the repeated rows do not, they repeat by chance.
-_DISAGREEING = 0.1
-# Rows also repeat by chance once they fill this share of the combinations of their values.
-_CROWDED = 0.2
-_SAMPLED_ROWS, _SAMPLED_ENTRIES = 1000, 2**21
-# The chance repeats of one row are split into at most this many groups.
+# Up to this number of different rows cannot be learned from one another.
+_FEW_DISTINCT_ROWS = 12
+# Such rows repeat by chance if each is seen this number of times on average.
+_LEAST_MEAN_REPEATS = 4
+# Copies share their label. Rows repeat by chance if this fraction of the repeated ones do not.
+_DISAGREEING_FRACTION = 0.1
+# They also do once they fill this fraction of the combinations of their values.
+_CROWDED_FRACTION = 0.2
+# The most rows on which that is measured.
+_SAMPLED_ROWS = 1000
+# The most cells, in a wide table.
+_SAMPLED_ENTRIES = 2**21
+# The groups that the chance repeats of one row may be split into.
 _MOST_GROUPS = 20
 
 
@@ -52,7 +57,7 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
     first, n_rows = np.unique(distinct, return_index=True)[1], len(rows)
     once_each = np.diff(np.sort(distinct * len(labels.classes) + labels.hard())).all()
     counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
-    few = len(first) <= _FEW_ROWS and counts.sum() >= _OFTEN * len(first)
+    few = len(first) <= _FEW_DISTINCT_ROWS and counts.sum() >= _LEAST_MEAN_REPEATS * len(first)
     if few or (len(first) < n_rows and are_crowded(rows[first])):
         if not few and (originals := _originals(distinct, labels)) is not None:
             return Duplicates(originals, np.zeros(n_rows, bool), np.ones(n_rows))
@@ -95,14 +100,14 @@ def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
         ordered, own = np.sort(column), column[repeats]
         rarity -= np.log(ordered.searchsorted(own, "right") - ordered.searchsorted(own))
     ranks = np.unique(rarity.round(6), return_inverse=True)[1]
-    excess = np.cumsum(np.bincount(ranks, disagrees[repeats] - _DISAGREEING))
+    excess = np.cumsum(np.bincount(ranks, disagrees[repeats] - _DISAGREEING_FRACTION))
     by_chance[repeats] = (ranks <= excess.argmax()) & (excess.max() > 0)
     return by_chance
 
 
 def are_crowded(distinct: Rows) -> bool:
     """Whether these rows fill so much of the possible ones that more would repeat by chance."""
-    return _occupancy(distinct) >= _CROWDED
+    return _occupancy(distinct) >= _CROWDED_FRACTION
 
 
 def _occupancy(distinct: Rows) -> float:

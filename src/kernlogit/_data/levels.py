@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from .spelling import text_key
 
-# A spelling is common if it has this share of the rows of the commonest spelling of its level.
-_COMMON_SHARE = 0.2
+# The rows that make a spelling common, as a fraction of those of its level's commonest spelling.
+_COMMON_FRACTION = 0.2
 _MOST_LETTERS_IN_A_CODE = 2
 
 
 class Merged(NamedTuple):
+    """The level that each spelling in a column stands for."""
+
     level_of: dict[str, str]  # for each text, the commonest spelling of its level
     keeps_case: bool
     contested: list[str]  # words that were merged by case, though each of them is common
@@ -28,7 +30,7 @@ def merge_spellings(counts: Mapping[str, float]) -> Merged:
     totals = {texts[0]: sum(counts[text] for text in texts) for texts in cased}
     folded = _grouped(totals, totals, keep_case=False)
     common = (
-        [text for text in texts if totals[text] >= max(2, _COMMON_SHARE * totals[texts[0]])]
+        [text for text in texts if totals[text] >= max(2, _COMMON_FRACTION * totals[texts[0]])]
         for texts in folded
         if len(texts) > 1
     )

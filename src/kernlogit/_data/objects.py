@@ -37,6 +37,8 @@ class ObjectRows(Rows):
 
 @dataclass(frozen=True)
 class ObjectSchema(Schema):
+    """A flat list of objects of any kind, for a user's own kernel."""
+
     n_columns: int = 1
 
     def read(self, X: object, name: str = "X", *, allow_empty: bool = False) -> Rows:
@@ -62,6 +64,8 @@ class ObjectSchema(Schema):
 
 @dataclass(frozen=True)
 class SequenceSchema(ObjectSchema):
+    """A flat list of strings, for a sequence kernel."""
+
     @property
     def kinds(self) -> dict[str | int, str]:
         return {0: "sequence"}

@@ -69,6 +69,8 @@ _UNITS = _unit_table()
 
 
 class Quantity(NamedTuple):
+    """The text of a number, cut into parts. Its value depends on the decimal mark."""
+
     sign: int
     digits: str
     exponent: str

@@ -18,8 +18,8 @@ _INDEX_NAME = re.compile(r".*[\W_]idx", re.I)
 _TIME_NAME = re.compile(r"(.*[\W_])?(year|month|week|day|date|hour|time|age)s?([\W_].*)?", re.I)
 # In fewer rows, measurements are often all different.
 _FEWEST_ROWS = 50
-# Labels are sorted if they change this much less often than they would when shuffled.
-_SORTED_CHANGES = 0.25
+# Sorted labels change from row to row at under this fraction of the rate of shuffled ones.
+_SORTED_CHANGE_FRACTION = 0.25
 # Of row numbers, this fraction occur as often as the rarest does.
 _EVEN_FRACTION = 0.9
 
@@ -49,7 +49,7 @@ def are_row_numbers(values: Array, name: str | None, labels: Array) -> bool:
 def _are_sorted(labels: Array, values: Array) -> bool:
     changes = np.count_nonzero(np.diff(labels[np.argsort(values, kind="stable")]))
     shuffled = len(labels) * (1 - np.square(np.bincount(labels) / len(labels)).sum())
-    return bool(changes < _SORTED_CHANGES * shuffled)
+    return bool(changes < _SORTED_CHANGE_FRACTION * shuffled)
 
 
 def _distinct_whole_numbers(values: Array) -> tuple[Array, Array]:

@@ -10,21 +10,29 @@ import numpy as np
 from .._base.types import Array
 from .rows import Rows
 
-_SAMPLED_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 2**17, 20, 400
+# The cells that spreads are measured on. That sets the rows, within the two bounds below.
+_SAMPLED_ENTRIES = 2**17
+_FEWEST_ROWS = 20
+_MOST_ROWS = 400
 # A column's spread is this quantile of its cells' distances from their median, other than zero.
 _QUANTILE = 0.9
-# A spread under this share of the median is rounding error in a constant column.
-_ROUNDING = 1e-10
-# A cell is an outlier beyond this many spreads.
-_OUTLYING = 10
+# A spread under this fraction of the median is rounding error in a constant column.
+_ROUNDING_FRACTION = 1e-10
+# The distance from the median past which a cell is an outlier.
+_OUTLYING_SPREADS = 10
 # Outliers are left out once they multiply the total variance by this.
 _MOST_INFLATION = 3
-# Columns are in different units if the sorted spreads have a jump of this factor, with at least
-# this share of the columns below it; or if the largest is this many times the median.
-_JUMP, _SHARE_BELOW, _MOST_OVER_MEDIAN = 20, 0.1, 100
+# Columns are in different units if their sorted spreads have a jump of this size.
+_JUMP_FACTOR = 20
+# Of the columns, those that must lie below the jump.
+_LEAST_FRACTION_BELOW = 0.1
+# They also are if the largest spread exceeds the median by this factor.
+_MOST_OVER_MEDIAN = 100
 
 
 class Scales(NamedTuple):
+    """The spreads of the columns, from which a kernel's default width is set."""
+
     variances: Array  # of each column, without outliers if they would dominate
     units: Array | None  # to divide each column by, if some would drown the others
 
@@ -39,18 +47,22 @@ def robust_scales(sample: Rows, columns: Array | slice, variances: Array) -> Sca
     counts = np.bincount(owners, minlength=len(variances))
     places = np.cumsum(counts) - counts + (_QUANTILE * (counts - 1)).astype(np.intp)
     spreads = np.append(distances, 0)[places] * (counts > 0)
-    varies = spreads > _ROUNDING * sizes
+    varies = spreads > _ROUNDING_FRACTION * sizes
     if not varies.any():
         return Scales(variances, None)
     ordered = np.sort(spreads[varies])
     median = ordered[(len(ordered) - 1) // 2]
-    upper = ordered[math.ceil(_SHARE_BELOW * len(ordered)) - 1 :]
-    differ = (upper[1:] / _JUMP > upper[:-1]).any() or ordered[-1] / _MOST_OVER_MEDIAN > median
+    upper = ordered[math.ceil(_LEAST_FRACTION_BELOW * len(ordered)) - 1 :]
+    differ = (upper[1:] / _JUMP_FACTOR > upper[:-1]).any() or ordered[
+        -1
+    ] / _MOST_OVER_MEDIAN > median
     units = np.where(varies, spreads, np.maximum(median, sizes))
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         robust = variances
         if (inflated := ~(variances <= np.square(units))).any():
-            usual = np.where(distances <= _OUTLYING * units[owners], np.square(distances), 0)
+            usual = np.where(
+                distances <= _OUTLYING_SPREADS * units[owners], np.square(distances), 0
+            )
             robust = np.where(
                 inflated, np.bincount(owners, usual, len(units)) / len(sample), robust
             )

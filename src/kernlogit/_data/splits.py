@@ -23,6 +23,8 @@ Split: TypeAlias = tuple[Array, Array]
 
 @runtime_checkable
 class Splitter(Protocol):
+    """One of scikit-learn's cross-validators."""
+
     def split(self, *data: object) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
 
 

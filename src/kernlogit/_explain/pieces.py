@@ -22,13 +22,15 @@ from .._fit.predictor import Predictor
 from .words import Words
 
 KINDS = "text", "sequence", "vector"
-# A letter is replaced by each of so many others: those that are commonest in the background.
+# The other letters that a letter is replaced by: the commonest in the background.
 _REPLACEMENTS = 3
-# Pieces that overlap count an effect more than once, so all may shrink, down to this share.
-_LEAST_SHARE = 0.05
+# Pieces that overlap count an effect more than once, so all may shrink, but no further.
+_LEAST_SHRINK_FACTOR = 0.05
 
 
 class Pieces(NamedTuple):
+    """The parts of one cell, and that cell with each part changed in turn."""
+
     names: list[str] | list[int]
     cells: Iterator[object]  # the cell without each piece, `n_ways` times in a row
     n_ways: int = 1
@@ -49,12 +51,12 @@ def shared_out(
         words = Words(cell)
         names, falls = words.names, words.falls(linear, column, score)
     else:
-        cut = _words if kind == "text" else _letters if kind == "sequence" else _entries
+        cut = {"text": _words, "sequence": _letters}.get(kind, _entries)
         pieces = cut(cell, usual)
         names, falls = pieces.names, _falls(model, row, column, pieces, score)
     if not names:
         return []
-    falls *= np.clip(total / falls.sum(), _LEAST_SHARE, 1) if falls.sum() * total > 0 else 1
+    falls *= np.clip(total / falls.sum(), _LEAST_SHRINK_FACTOR, 1) if falls.sum() * total > 0 else 1
     falls += (total - falls.sum()) / len(falls)
     return list(zip(names, falls.tolist(), strict=True))
 

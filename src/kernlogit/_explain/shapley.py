@@ -24,8 +24,12 @@ from .._gram.swaps import make_walks, used_columns
 MOST_EXACT_COLUMNS = 8
 # Each background row has a pair of orders, or more if there would be fewer pairs than this.
 _FEWEST_PAIRS = 100
-# Rows and background rows that are prepared together; and the kernel values between two reports.
-_ROWS, _BACKGROUND_ROWS, _VALUES_AT_ONCE = 128, 512, 3e8
+# The explained rows that are prepared together.
+_ROWS_AT_ONCE = 128
+# The same for the background.
+_BACKGROUND_ROWS_AT_ONCE = 512
+# The kernel values between two reports of progress.
+_VALUES_AT_ONCE = 3e8
 
 
 class Routes(NamedTuple):
@@ -42,9 +46,9 @@ def shapley_values(
     """Of shape (rows, columns, scores)."""
     values = np.zeros((len(rows), rows.n_columns, len(function.intercept)))
     columns = used_columns(function.centers)
-    parts = list(slices.spans(len(background), _BACKGROUND_ROWS))
+    parts = list(slices.spans(len(background), _BACKGROUND_ROWS_AT_ONCE))
     repeats = math.ceil(_FEWEST_PAIRS / len(background))
-    for span in slices.spans(len(rows), _ROWS):
+    for span in slices.spans(len(rows), _ROWS_AT_ONCE):
         rng = np.random.default_rng(0)  # so that a row's values do not depend on the other rows
         for part in parts:
             others = background[part]

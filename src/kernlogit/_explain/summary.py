@@ -21,6 +21,8 @@ _MOST_NAMED_CLASSES = 6
 
 
 class _Column(NamedTuple):
+    """One line of the summary. Shares are fractions of the training rows."""
+
     kind: str
     missing: float | None
     unreadable: float | None

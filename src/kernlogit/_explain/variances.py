@@ -26,10 +26,14 @@ from .._optimize.hessian import Hessian, WeightedFeatures
 
 # Centers times columns of scores: the side of the dense Hessian, which then takes 1.2 GB.
 MAX_UNKNOWNS = 12_000
-# Rows go through in blocks of about this many features, and of enough rows to keep BLAS busy.
-_BLOCK_ENTRIES, _FEWEST_ROWS = 2**22, 384
-# The relative additions to the diagonals of K and the Hessian, past which the variances are wrong.
-_MOST_NUGGET, _MOST_RIDGE = 1e-3, 1e-12
+# The features of the rows that go through together.
+_BLOCK_ENTRIES = 2**22
+# Enough to keep BLAS busy.
+_FEWEST_BLOCK_ROWS = 384
+# The relative addition to the diagonal of K past which the variances are wrong.
+_MOST_NUGGET = 1e-3
+# The same for the Hessian.
+_MOST_RIDGE = 1e-12
 # The factor of K + 1 / (C W) loses too many digits once C times the trace of W K exceeds this.
 _MOST_CONDITION = 1e8
 
@@ -170,7 +174,7 @@ def _spans_all_rows(fit: Fit) -> bool:
 
 
 def _spans(n_rows: int, width: int) -> Iterator[slice]:
-    return slices.spans(n_rows, max(_FEWEST_ROWS, _BLOCK_ENTRIES // (width + 1)))
+    return slices.spans(n_rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // (width + 1)))
 
 
 def _squared_norms(rows: Array) -> Array:

@@ -25,22 +25,26 @@ from .workspace import workspace_for
 
 # The gap overstates the error, so this moves a held-out loss in about its fifth digit.
 _TRIAL_SOLVER = Solver(tol=1e-4, max_iter=60, falls_back=False)
-# From this many scores in three classes or more, trials take shortcuts. The gap overstates far
-# more there, and this tolerance moves a held-out loss in its third digit.
+# The rows times classes from which trials of three or more classes take shortcuts. The gap
+# overstates far more there, and the tolerance below moves a held-out loss in its third digit.
 _COSTLY_SCORES = 10_000
 _COSTLY_SOLVER = replace(_TRIAL_SOLVER, tol=3e-2, certifies=False)
-# Such a trial is dropped once its folds so far lose to the best by this many standard errors.
-_HOPELESS = 2.0
-# A trial still counts if its gap is under this share of J.
+# Such a trial is dropped once its folds so far are this far behind the best.
+_HOPELESS_STANDARD_ERRORS = 2.0
+# The largest gap at which a trial still counts, as a fraction of J.
 _USABLE_GAP = 1e-2
-# One step falls short of a real refit when the rows are close to being memorised: the
-# correction is then more than this share of the held-out loss.
+# Leave-one-out's single step falls short of a real refit when rows are nearly memorised. The sign
+# of that is a correction above this fraction of the held-out loss.
 _MAX_CORRECTION = 0.65
-# It also does when the penalty is weak (C w K(x, x) is high) and a row has this much leverage.
-_WEAK_PENALTY, _MAX_LEVERAGE = 1000, 0.7
+# Another sign is a mean of C w K(x, x) above this, together with the leverage below.
+_WEAK_PENALTY = 1000
+# Of any one row.
+_MAX_LEVERAGE = 0.7
 # A weighted residual of K this small moves the held-out loss by under 1%.
 _RESIDUAL_PER_PIVOT = 0.2
-_FEWEST_ADDED, _MOST_ADDED = 32, 128
+# Pivots are added half of the rank at a time, within these two bounds.
+_FEWEST_ADDED_PIVOTS = 32
+_MOST_ADDED_PIVOTS = 128
 _LEAST_FACTOR_BYTES = 2**26
 _FACTOR_COPIES = 3  # itself, its spare room, and the copy that is solved for the variances
 _LEAST_SLACK = 1e-6  # of 1 - leverage
@@ -56,6 +60,8 @@ class HeldOut(NamedTuple):
 
 
 class Score(NamedTuple):
+    """The held-out log-loss of one kernel at one C."""
+
     log_loss: float  # inf if a fit failed
     held_out: tuple[HeldOut, ...] = ()
     sound: bool = True  # False where approximate leave-one-out cannot be trusted
@@ -85,6 +91,8 @@ def is_costly(data: Dataset) -> bool:
 
 
 class Scorer(ABC):
+    """Gives the `Score` of one kernel at any C. Each fit starts from an earlier one."""
+
     method: ClassVar[str]
 
     def __init__(
@@ -164,7 +172,7 @@ def _hopeless(parts: list[HeldOut], best: Score) -> float | None:
         np.concatenate([part.losses for part in side[: len(parts)]])
         for side in (parts, best.held_out)
     )
-    beyond_chance = (own - rival).sum() > _HOPELESS * np.linalg.norm(own - rival)
+    beyond_chance = (own - rival).sum() > _HOPELESS_STANDARD_ERRORS * np.linalg.norm(own - rival)
     return float(own.sum() / rival.sum()) if beyond_chance and rival.any() else None
 
 
@@ -218,7 +226,7 @@ class LeaveOneOut(Scorer):
             return bool(weights @ factor.residual <= _RESIDUAL_PER_PIVOT * factor.rank)
 
         while not is_accurate():
-            added = min(_MOST_ADDED, max(_FEWEST_ADDED, factor.rank // 2))
+            added = min(_MOST_ADDED_PIVOTS, max(_FEWEST_ADDED_PIVOTS, factor.rank // 2))
             if not factor.add_random(weights, added, self._rng):
                 break
         own = C * factor.residual[:, np.newaxis]

@@ -11,9 +11,10 @@ from .._data.table import TableSchema
 from .._gram import blocks
 from .predictor import Expansion, Fit
 
-# J on the data must match the fit's within the first share of J, plus the fit's gap. The gap
-# counts for at most the second share.
-_SAME_OBJECTIVE, _MOST_SLACK = 1e-6, 1e-3
+# How far J on the data may be from the fit's, as a fraction of J.
+_SAME_OBJECTIVE = 1e-6
+# The fit's gap is allowed on top of that, up to this fraction.
+_MOST_SLACK = 1e-3
 
 
 def read_again(

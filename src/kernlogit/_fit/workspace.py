@@ -29,7 +29,7 @@ from .._optimize.strategy import Strategy
 from .options import Options
 from .predictor import Expansion, LinearPart
 
-# The preconditioner may always have this much: without one, a fit need not converge.
+# Allowed whatever max_memory says: without a preconditioner, a fit need not converge.
 _LEAST_PRECONDITIONER_BYTES = 2**26
 # The float64 vectors that a landmark fit keeps for each row and class.
 _LANDMARK_VECTORS = 8
@@ -39,7 +39,7 @@ _LINEAR_VECTORS = 20
 _FEATURE_BYTES = 32
 # No cluster has more, and sizes stay within an integer.
 _MOST_CLUSTER_BYTES = 2.0**60
-# K(Z, Z) is factored whatever max_memory says, up to this many bytes.
+# Allowed likewise for the factor of K(Z, Z).
 _FREE_BASIS_BYTES = 2**27
 
 

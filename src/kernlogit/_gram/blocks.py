@@ -22,12 +22,12 @@ TILE = _native.f64.TILE_SIZE
 _BLOCK_WORK = 6e9
 # Up to this cost, evaluating an entry again is cheaper than writing it transposed.
 _CHEAP = 24
-# A fill's multiply-adds are this much quicker than a product's, which wait for memory.
+# The multiply-adds of a fill that take as long as one of a product, which waits for memory.
 _FILL_SPEEDUP = 3
 # Rows are converted a block at a time, so a block of them must be small in memory too.
 ROW_BLOCK_ENTRIES = 2**21
-# A lone block may be this much too tall, which spares a sliver of a second one.
-_OVERFILL = 1.5
+# A lone block may be too tall by this factor, which spares a sliver of a second one.
+_OVERFILL_FACTOR = 1.5
 
 _Pair = tuple[Array | None, Array | None]
 
@@ -94,7 +94,7 @@ def cut(rows: Points, columns: Points | None) -> Iterator[Block]:
                 yield Block(part, other, (span, other_span), True)
         return
     height = whole_tiles(min(edge * edge / min(edge, len(columns)), rows_at_once(columns)))
-    if len(rows) <= _OVERFILL * height:
+    if len(rows) <= _OVERFILL_FACTOR * height:
         height = len(rows) or 1
     for span in slices.spans(len(rows), height):
         part = rows[span]

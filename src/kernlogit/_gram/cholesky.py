@@ -17,14 +17,16 @@ from .points import Points
 RANK_TOLERANCE = 200 * EPSILON
 # Random pivots are not the largest, so they must stay further from rounding.
 _RANDOM_TOLERANCE = {DOUBLE: 1e-10, SINGLE: 1e-5}
-# Candidates are drawn together, so some are nearly spanned by others: draw this many more.
-_SPARE_CANDIDATES = 1.5
+# Candidates are drawn together, so some are nearly spanned by others.
+_CANDIDATES_PER_PIVOT = 1.5
 # The most pivots that are taken greedily from one small matrix.
 _GREEDY_BLOCK = 256
-# A pivot this much smaller than one still waiting would magnify its rounding error.
-_PIVOT_SPREAD = 100
-# The columns' room grows by this factor, so that they are seldom moved.
-_ROOM_GROWTH, _LEAST_ROOM = 1.5, 63
+# Of a waiting pivot to one that is taken. A smaller one would magnify its rounding error.
+_MOST_PIVOT_RATIO = 100
+# The factor by which the room for columns grows, so that they are seldom moved.
+_ROOM_GROWTH = 1.5
+# With the column of ones, they fill whole cache lines.
+_FEWEST_RESERVED_COLUMNS = 63
 
 
 class PivotedCholesky:
@@ -65,7 +67,7 @@ class PivotedCholesky:
         floor = _RANDOM_TOLERANCE[self.points.dtype]
         chances = weights * self.residual * (self.residual > floor * self._diagonal)
         keys = chances / rng.standard_exponential(len(chances))
-        return self._add(_largest(keys, int(_SPARE_CANDIDATES * count)), count, floor)
+        return self._add(_largest(keys, int(_CANDIDATES_PER_PIVOT * count)), count, floor)
 
     def complete(self, tolerance: float = RANK_TOLERANCE) -> PivotedCholesky:
         """Add pivots until every row is spanned."""
@@ -76,7 +78,7 @@ class PivotedCholesky:
             if not len(candidates):
                 break
             shares[candidates] = 0
-            floor = max(tolerance, shares.max() / _PIVOT_SPREAD)
+            floor = max(tolerance, shares.max() / _MOST_PIVOT_RATIO)
             if not self._add(candidates, _GREEDY_BLOCK, floor):
                 self.residual[candidates] = 0
         return self
@@ -84,7 +86,7 @@ class PivotedCholesky:
     def _reserve(self, rank: int) -> None:
         if rank >= self._columns.shape[1]:
             known = self.columns(with_ones=True)
-            room = min(self.capacity, max(int(_ROOM_GROWTH * rank), _LEAST_ROOM))
+            room = min(self.capacity, max(int(_ROOM_GROWTH * rank), _FEWEST_RESERVED_COLUMNS))
             self._columns = np.empty((len(known), 1 + room), known.dtype)
             self._columns[:, : known.shape[1]] = known
 

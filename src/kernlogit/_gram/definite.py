@@ -19,9 +19,11 @@ SAMPLE = 256
 # The rounding forgiven in any entry, relative to the largest. It allows for a few float32
 # operations, whatever type the matrix has now.
 _ROUNDING = 1e-5
-# Entries on a coarser grid have been rounded to it, and are forgiven a step. A binary grid is
-# what cancellation leaves, as in centring, and the sums before that were off by many steps.
-_CANCELLED_STEPS, _COARSEST_ROUNDING = 100, 2e-3
+# Entries on a coarse grid were rounded to it, and are forgiven one step. A binary grid is what
+# cancellation leaves, as in centring, and is forgiven this number.
+_CANCELLED_STEPS = 100
+# The most that is forgiven, as a fraction of the largest entry.
+_COARSEST_ROUNDING = 2e-3
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def _rounding(K: Array) -> float:
     if K.dtype == np.float16:
         return most
     if step > most:
-        step = 0  # so few values are the kernel's own
+        step = 0  # the kernel itself has only a few different values
     step *= _CANCELLED_STEPS if math.frexp(step)[0] == 0.5 else 1
     return float(np.clip(step, _ROUNDING * largest, most))
 

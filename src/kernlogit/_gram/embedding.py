@@ -20,7 +20,7 @@ from .maps import Map
 
 DAY = 86_400e6  # in microseconds, as a table holds its dates
 YEAR = 365.2425 * DAY
-# The codes of new levels are cut down to this many, so that they are exact in float32.
+# The codes of new levels are taken modulo this, so that they are exact in float32.
 NEW_CODES = 2.0**23
 # The multiply-adds that one cell's spline is worth.
 _SPLINE_COST = 50

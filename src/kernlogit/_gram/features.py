@@ -61,6 +61,8 @@ class Features(ABC):
 
 
 class DenseFeatures(Features):
+    """(rows, features), and the same packed in panels for the right side of a metric."""
+
     @cached_property
     def values(self) -> Array:
         with np.errstate(over="ignore"):

@@ -27,10 +27,12 @@ class Term:
     profile: Profile = field(default_factory=Power)
     maps: tuple[Map, ...] = ()
     features_per_width: int = 1
-    unit: str = "features"  # what so many of them are called
+    unit: str = "features"  # the word for them in an error
 
 
 class Arithmetic(Protocol):
+    """Whatever a formula's terms can be combined as: numbers, arrays or nodes of a graph."""
+
     def __add__(self, other: Self, /) -> Self: ...
     def __mul__(self, other: Self | float, /) -> Self: ...
 

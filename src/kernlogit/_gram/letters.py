@@ -23,6 +23,8 @@ _UNKNOWN = 254
 
 
 class Alphabet(NamedTuple):
+    """The letters that a sequence kernel tells apart, and those that it skips."""
+
     letters: str
     skipped: str = ""
 

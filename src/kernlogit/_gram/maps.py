@@ -15,11 +15,17 @@ from .._data import schema
 from .._data.rows import DenseRows, Rows, SparseRows
 from . import bits
 
-# Wide rows with under this share of their entries set are quicker as sparse ones.
-_SPARSE_SHARE, _FEWEST_SPARSE_COLUMNS, _SAMPLE = 0.05, 512, 64
+# Wide rows are quicker as sparse ones if fewer of their entries than this are set.
+_SPARSE_FRACTION = 0.05
+# The columns from which rows count as wide.
+_FEWEST_SPARSE_COLUMNS = 512
+# The rows whose entries are counted.
+_SAMPLED_ROWS = 64
 
 
 class Map(ABC):
+    """A function from rows to rows of features, which a term applies before its metric."""
+
     has_derivative: ClassVar[bool] = True
 
     @abstractmethod
@@ -72,6 +78,8 @@ class Function(Map):
 
 @dataclass(frozen=True)
 class UnitLength(Map):
+    """x / |x|."""
+
     def __call__(self, rows: Rows) -> Rows:
         return rows.unit_length()
 
@@ -112,8 +120,8 @@ class Sparse(Map):
 
     def __call__(self, rows: Rows) -> Rows:
         if rows.is_dense and len(rows) and rows.n_columns >= _FEWEST_SPARSE_COLUMNS:
-            sample = rows.spread(_SAMPLE).dense()
-            if np.count_nonzero(sample) < _SPARSE_SHARE * sample.size:
+            sample = rows.spread(_SAMPLED_ROWS).dense()
+            if np.count_nonzero(sample) < _SPARSE_FRACTION * sample.size:
                 return SparseRows(bits.compressed(rows))
         return rows
 

@@ -18,7 +18,9 @@ from .features import DenseFeatures, Features, Operands, SparseFeatures
 from .profiles import Shape
 
 # A function gets small blocks: it often broadcasts to (len(A), len(B), d).
-_FUNCTION_BLOCK, _FUNCTION_BLOCK_ENTRIES = 512, 2**22
+_FUNCTION_BLOCK_ROWS = 512
+# The most rows times columns in one side of such a block.
+_FUNCTION_BLOCK_ENTRIES = 2**22
 _DIAGONAL_BLOCK = 64
 # The multiply-adds that a sparse entry's scattered one is worth.
 _ENTRY_COST = 10
@@ -83,6 +85,8 @@ class Metric:
 
 
 class Dot(Metric):
+    """The sum of x y."""
+
     name, from_products, has_product = "dot", True, True
 
     def product_cost(self, rows: Features, columns: Features, V: Array) -> float:
@@ -100,6 +104,8 @@ class Dot(Metric):
 
 
 class Squared(Metric):
+    """The sum of scale (x - y)^2."""
+
     name = "squared"
 
     def copies(self) -> int:
@@ -122,10 +128,14 @@ class Squared(Metric):
 
 
 class Manhattan(Metric):
+    """The sum of scale |x - y|."""
+
     name = "manhattan"
 
 
 class ChiSquared(Metric):
+    """The sum of scale (x - y)^2 / (x + y)."""
+
     name, summand_cost = "chi_squared", 8
 
 
@@ -182,4 +192,6 @@ class Given(Metric):
 
     def block_limit(self, n_columns: int) -> int:
         tile = _native.f64.TILE_SIZE
-        return min(_FUNCTION_BLOCK, max(1, _FUNCTION_BLOCK_ENTRIES // n_columns // tile) * tile)
+        return min(
+            _FUNCTION_BLOCK_ROWS, max(1, _FUNCTION_BLOCK_ENTRIES // n_columns // tile) * tile
+        )

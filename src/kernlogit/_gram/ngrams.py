@@ -23,14 +23,18 @@ from .._data.column_types.pooled import UNSPACED
 # A word, a mark of punctuation, or one character of a script that has no spaces.
 _TOKEN = re.compile(rf"[^\W{UNSPACED}]+|\S")
 LETTER_LENGTHS = 3, 4, 5
-# A term must be in so many texts. Of those that are, the commonest are kept.
-_FEWEST_TEXTS, _MOST_TERMS = 2, 200_000
-# Texts are counted this many characters at a time.
+# The texts that a term must be in.
+_FEWEST_TEXTS = 2
+# Past this number, only the commonest terms are kept.
+_MOST_TERMS = 200_000
+# The characters of text whose terms are counted together.
 _CHUNK_LETTERS = 2**21
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Vocabulary(NamedTuple):
+    """The hashes of the terms that are kept, and each one's weight."""
+
     terms: Array  # (terms,) uint32, sorted
     idf: Array  # (terms,) float32
 

@@ -26,20 +26,25 @@ _COSTLY_LEARNED = 400
 # Up to this cost, a kernel value is little beside the factoring that follows.
 CHEAP_VALUE = 1000
 _LOOKED_UP = Formula((Term("the kernel", Dot()),))
-# The passes that share one filling of the store, and the multiply-adds that reading it is worth.
-_USUAL_PASSES, _READ_COST = 60, 8
-# A pass reads one triangle, and costs about as much as a product with this share of K.
-_PASS_SHARE = 1 / 3
+# The passes that share one filling of the store.
+_USUAL_PASSES = 60
+# The multiply-adds that reading a stored entry is worth.
+_READ_COST = 8
+# A pass reads one triangle, and costs as much as a product with this fraction of K.
+_PASS_FRACTION = 1 / 3
 # The multiply-adds of a factored product that count as one entry of a stored K.
 _FACTORED_ENTRY_COST = 5
-# Up to this many rows, setting up the tiles costs more than a plain product, or a dense solve.
+# Up to this size, setting up the tiles costs more than a plain product or a dense solve.
 _MOST_DENSE_ROWS = 400
-# Below this many entries, a pass costs less than the test of whether float32 is accurate.
+# In a smaller K, a pass costs less than the test of whether float32 is accurate.
 _FEWEST_SINGLE_ENTRIES = 2**17
-# Float32 serves if its values are this close, and their scale within this factor of 1.
-_SINGLE_ERROR, SINGLE_RANGE = 1e-6, 1e8
-# Entries in a strip of K(X, Z): it is used twice in a row, the second time from the cache.
-_STRIP_ENTRIES, _MOST_STRIP_ROWS = 2**21, 2**14
+# The largest error of kernel values in float32, as a fraction of the largest value.
+_SINGLE_ERROR = 1e-6
+# Float32 serves for scales within this factor of 1.
+SINGLE_RANGE = 1e8
+# A strip of K(X, Z) is used twice in a row, and at this size the second use is from the cache.
+_STRIP_ENTRIES = 2**21
+_MOST_STRIP_ROWS = 2**14
 
 
 class Precision(NamedTuple):
@@ -82,7 +87,7 @@ class Gram(ABC):
     @property
     def pass_entries(self) -> float:
         """A pass costs as much as a product with this many entries of a stored matrix."""
-        return _PASS_SHARE * len(self.points) ** 2
+        return _PASS_FRACTION * len(self.points) ** 2
 
     @abstractmethod
     def _times(self, V: Array, precision: Precision, stored: Precision) -> Array: ...

@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 # A rate must be this far inside the floating-point range, for the metric to have room too.
 _RATE_MARGIN = 1e6
-# Past these, rows that share each center as it is read repay the setting up of tiles.
-_FEW_ROWS, _FEW_ROWS_WORK = 64, 4e6
+# Past this number, rows repay the setting up of tiles, where they share each center as it is read.
+_FEW_ROWS = 64
+# They also do past this number of multiply-adds.
+_FEW_ROWS_WORK = 4e6
 
 
 class Points:

@@ -24,10 +24,12 @@ from .points import Points
 from .profiles import Power, Shape
 from .trees import TableTrees
 
-# A swap subtracts a summand. Beyond this many widths, too few digits of the others would be left.
-_FARTHEST = 1e5
-# The multiply-adds for one term at one center, and in one native call.
-_SWAP_COST, _CALL_WORK = 25, 4e9
+# A swap subtracts a summand. Past this distance, too few digits of the others would be left.
+_FARTHEST_WIDTHS = 1e5
+# The multiply-adds for one term at one center.
+_SWAP_COST = 25
+# The multiply-adds in one native call.
+_CALL_WORK = 4e9
 _SAME_VALUES = maps.NonNegative, maps.Bits, maps.Sparse
 
 
@@ -190,7 +192,7 @@ def _swap_term(term: Term, rows: Rows, centers: Points, width: int) -> SwapTerm 
     if not are_apart:
         return None
     metric, initial = term.metric, values_of(replace(term, profile=Power()))
-    if not metric.from_products and not term.profile.rate * initial.max() < _FARTHEST:
+    if not metric.from_products and not term.profile.rate * initial.max() < _FARTHEST_WIDTHS:
         return None
     x, y = (_summed_features(term, side) for side in (rows, centers.rows))
     y, x_norms, y_norms, form = padded(y.T), no_norms, no_norms, nothing

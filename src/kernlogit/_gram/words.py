@@ -21,11 +21,16 @@ from .letters import Alphabet, LetterFeatures, LetterRows
 from .maps import Map
 from .metrics import Metric
 
-# A table has an entry for every word, and at most this many. Those that are kept have, together,
-# at most the second number.
-MOST_WORDS, _MOST_KEPT = 2**22, 2**24
-# Multiply-adds for a pair of windows, for a word of a table, and for a window's visit to it.
-_PAIR_COST, _WORD_COST, _VISIT_COST = 0.25, 300, 40
+# The entries of one table, which has one for every possible word.
+MOST_WORDS = 2**22
+# The entries of all the tables that are kept.
+_MOST_KEPT_ENTRIES = 2**24
+# The multiply-adds for comparing two windows.
+_PAIR_COST = 0.25
+# The multiply-adds for each entry of a table.
+_WORD_COST = 300
+# The multiply-adds for one window's visit to a table.
+_VISIT_COST = 40
 # The same for a visit to several tables at once.
 _SHARED_VISIT_COST = 20
 # The sequences that share a vector in the native loop, at most.
@@ -40,6 +45,8 @@ Known = TypeVar("Known")
 
 @dataclass(frozen=True)
 class Letters(Map):
+    """From strings to the numbers of their letters."""
+
     alphabet: Alphabet
     has_derivative = False
 
@@ -207,7 +214,7 @@ class GappedWords(Metric):
         """Each window looks up its word, in a table of the columns' summed weight for each."""
         counts, (known, tables) = self._counts(rows), self._kept(columns)[0]
         if not np.array_equal(known, V):
-            if V.shape[1] > (most := _MOST_KEPT // counts.shape[1]):
+            if V.shape[1] > (most := _MOST_KEPT_ENTRIES // counts.shape[1]):
                 spans = slices.spans(V.shape[1], most)
                 return np.hstack([self.product(rows, columns, V[:, span]) for span in spans])
             tables = self._word_tables(columns, V)

@@ -243,6 +243,8 @@ class _Node(Kernel):
 
 @dataclass(frozen=True, repr=False)
 class _Joined(_Node):
+    """Kernels that are combined by one operation, in a flat list."""
+
     parts: tuple[Kernel, ...]
     _join: ClassVar[Join]
 

@@ -52,6 +52,8 @@ def _distance_formula(
 
 @dataclass(frozen=True)
 class _Exponential(Kernel):
+    """exp(-gamma m(x, y)), for a metric m."""
+
     gamma: Width = 1.0
     _metric: ClassVar[type[Metric]]
     _maps: ClassVar[tuple[Map, ...]] = ()

@@ -12,7 +12,10 @@ from .._gram.metrics import Dot
 from .._gram.words import GappedWords, Letters, PlacedWords, Words
 from .base import Kernel
 
-MAX_LENGTH, MAX_GAPS = 32, 15
+# The letters of a gapped word's window.
+MAX_LENGTH = 32
+# The letters of that window that may be skipped.
+MAX_GAPS = 15
 
 
 def _alphabet(name: object) -> str:

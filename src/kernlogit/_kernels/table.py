@@ -24,6 +24,8 @@ from .base import Kernel, Product, Scaled, Sum
 
 
 class Family(NamedTuple):
+    """The metric and the profile of one part of a learned kernel."""
+
     metric: type[Metric]
     profile: Callable[[float], Profile]  # of a factor on the metric
     power: int  # of a length, in the metric
@@ -47,6 +49,8 @@ _NARROW = 1000.0
 
 
 class Part(NamedTuple):
+    """One summand of a learned kernel: its family, and how it embeds the features."""
+
     family: str
     heights: tuple[tuple[float, ...], ...]  # of each number's warp, at its knots
     mixing: tuple[tuple[float, ...], ...]  # of the warped numbers; empty for none

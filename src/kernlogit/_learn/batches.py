@@ -24,6 +24,8 @@ Similarity = Callable[[Array, int], Array]
 
 
 class Batch(NamedTuple):
+    """The rows that one gradient is taken on, as positions in the pool."""
+
     task: int  # which class stands against the rest
     rows: Array
     weights: Array  # raised to stand for the rows that were thinned

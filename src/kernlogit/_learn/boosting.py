@@ -35,7 +35,7 @@ _RATE = 0.15
 _RIDGE = 10.0
 # Each tree may split on this fraction of the features.
 _FEATURE_FRACTION = 0.5
-# A split of levels into two sets must gain this much more for each level, in twice the nats.
+# The gain that a split of levels into two sets must show for each level, in twice the nats.
 _LEVEL_PRICE = 0.5
 # Few held-out rows may favour too many trees by chance, so each needs this number of training rows.
 _ROWS_PER_TREE = 100
@@ -57,12 +57,16 @@ _MOST_OWN_VARIANCE = 20.0
 
 
 class Tree(NamedTuple):
+    """A complete binary tree, as in _native/trees.pyx."""
+
     features: Array  # (nodes,)
     sets: Array  # (nodes, bytes)
     values: Array  # (leaves, scores)
 
 
 class Growth(NamedTuple):
+    """How to grow a model's trees when no rows are held out."""
+
     n_trees: int
     own_variance: float  # as in `Boosting`
 

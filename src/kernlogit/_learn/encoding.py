@@ -16,9 +16,9 @@ from .._gram.linear import SparseBlock
 from .imputation import with_imputation
 
 PIECES = 100
-# Values this many interquartile ranges from the median are drawn in, softly.
-_CLIP = 3.0
-# A cycle is told apart from the trend once the dates span it this many times.
+# The distance from the median past which values are drawn in, softly.
+_CLIP_QUARTILE_RANGES = 3.0
+# The turns of a cycle that the dates must span, for it to be told apart from the trend.
 _FEWEST_TURNS = 1.5
 _CYCLES = {
     "day cosine": DAY,
@@ -31,6 +31,8 @@ _CYCLES = {
 
 
 class Encoding(NamedTuple):
+    """The features that a kernel is learned on, and the warps that it starts from."""
+
     table: TableSchema
     numbers: list[Feature]
     codes: list[Feature]
@@ -121,7 +123,7 @@ def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
     centred = values / 2 - median / 2
     largest = np.abs(centred).max()
     scale = (high / 2 - low / 2) / largest or spread(centred / largest)
-    clipped = centred / largest / np.hypot(scale, centred / largest / _CLIP)
+    clipped = centred / largest / np.hypot(scale, centred / largest / _CLIP_QUARTILE_RANGES)
     ranks = below - shares / 2
     heights = clipped / spread(clipped) + ranks / spread(ranks)
     heights /= spread(heights)

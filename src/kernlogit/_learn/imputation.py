@@ -13,8 +13,10 @@ from .._data.column_types.numbers import LARGEST
 from .._data.rows import spread
 from .._gram.embedding import Feature
 
-# The other number must explain this share of the variance, and be seen this often.
-_LEAST_EXPLAINED, _FEWEST_PAIRS = 0.25, 30
+# The fraction of a number's variance that the other number must explain.
+_LEAST_EXPLAINED = 0.25
+# The rows that must have both.
+_FEWEST_PAIRS = 30
 _SAMPLED_ROWS = 5000
 _SCORES = np.linspace(-3, 3, 25)
 

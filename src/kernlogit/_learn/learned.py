@@ -28,6 +28,8 @@ from .encoding import imputed_from
 
 @dataclass(frozen=True)
 class Learned:
+    """The kernel while `learn` works on it: that of the table, plus those of single columns."""
+
     table: _LearnedKernel
     own: tuple[tuple[int, Kernel], ...] = ()  # each with the position of its column
 

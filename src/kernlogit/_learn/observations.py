@@ -38,6 +38,8 @@ _HEAVY_ROW_FRACTION = 0.01
 
 
 class Observations(NamedTuple):
+    """The training rows, with copies merged and weights in units of one observation."""
+
     data: Dataset  # to fit on in the end: the same objective, perhaps in fewer rows
     sample: Dataset  # a row for each observation, weighted in units, with no heavy row
     sources: Array  # each observation's first row in the data that was observed

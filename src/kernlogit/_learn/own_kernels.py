@@ -14,8 +14,8 @@ from .._kernels.dot import MinMax, Tanimoto
 from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
 
 _SAMPLED_ROWS = 1000
-# Sequences may be aligned if this share of them have one length.
-_ALIGNED_SHARE = 0.9
+# Sequences may be aligned if this fraction of them have one length.
+_ALIGNED_FRACTION = 0.9
 # On longer sequences, windows of 8 letters do as well as those of 10, in a tenth of the time.
 _LONG_LETTERS = 250
 # An embedding gets an RBF of its own spread, and one so much wider that it is nearly linear.
@@ -42,7 +42,7 @@ def _defaults(rows: TableRows, place: int) -> Iterator[Kernel]:
             yield GappedKmer(5, 3, alphabet="protein")
         else:
             yield GappedKmer(8 if usual > _LONG_LETTERS else 10, 6, alphabet=kind.alphabet)
-        if np.mean(lengths == usual) >= _ALIGNED_SHARE and usual:
+        if np.mean(lengths == usual) >= _ALIGNED_FRACTION and usual:
             yield WeightedDegree(3, alphabet=kind.alphabet, length=usual)
     elif isinstance(kind, Vector):
         cells = rows.pools[place].cells

@@ -18,7 +18,7 @@ _FEWEST_ORDERED_ROWS = 30
 # Rows are in the order of a date if their ranks and its have this correlation, either way.
 _LEAST_ORDER = 0.9
 _SAMPLED_ROWS = 5000
-# A column comes in runs if neighbours are equal this much more often than any two rows are.
+# In a column of runs, the chance that neighbours are equal exceeds that of any two rows by this.
 _LEAST_RUN_EXCESS = 0.3
 # It must have as many values as this number of equally common ones.
 _FEWEST_RUN_VALUES = 12
@@ -28,13 +28,15 @@ _KEY_COLUMNS = 3
 _LEAST_AGREEMENT = 0.9
 # The sets count if at least this fraction of the rows join one only by the columns they share.
 _LEAST_JOINED_FRACTION = 0.2
-# They are groups if their labels agree beyond chance by this much, on a scale that ends at 1.
+# The sets are groups if Cohen's kappa of their labels is above this.
 _GROUP_KAPPA = 0.25
-# From this much they are copies.
+# They are copies if it is above this.
 _COPY_KAPPA = 0.9
 
 
 class NearCopies(NamedTuple):
+    """Sets of rows that agree in most columns."""
+
     sets: Array  # a number for each row
     share_labels: bool
     rows: TableRows  # with zeros in the columns that differ within a set

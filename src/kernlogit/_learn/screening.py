@@ -43,6 +43,8 @@ _CHANCE_PER_WIDTH = 0.3
 
 
 class Screened(NamedTuple):
+    """The columns that pass screening, and how much each of their features tells."""
+
     encoding: Encoding  # of the columns that tell most
     relevance: Array  # of each of its features
     is_paired: Array  # whether it tells more in a product than alone

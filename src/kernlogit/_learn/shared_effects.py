@@ -24,6 +24,8 @@ _RANGES = 4
 
 
 class SharedEffect(NamedTuple):
+    """The outcome of one test."""
+
     is_shown: bool
     nats: float  # about what it would gain on all the rows
 

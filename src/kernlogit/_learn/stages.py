@@ -56,6 +56,8 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Stages:
+    """What all the stages share. `learn` calls the four public methods in their order here."""
+
     table: Table
     observed: Observations
     options: Options

@@ -23,6 +23,8 @@ _NEAR_CHANCE = 0.97
 
 @dataclass(frozen=True)
 class Trial:
+    """A rough fit of the training side under one kernel, C and size."""
+
     split: Split
     learned: Learned
     C: float  # for weights in units of one observation

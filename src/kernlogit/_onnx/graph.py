@@ -17,14 +17,18 @@ with extras.needs("onnx", "onnx"):
 DOUBLE, SINGLE = TensorProto.DOUBLE, TensorProto.FLOAT
 INTEGER, TEXT = TensorProto.INT64, TensorProto.STRING
 _ML = "ai.onnx.ml"
-# A protocol buffer holds at most 2 GB. A name and a shape take less than the overhead.
-_MOST_BYTES, _OVERHEAD_BYTES = 2**31 - 2**20, 100
+# A protocol buffer holds at most 2 GB.
+_MOST_BYTES = 2**31 - 2**20
+# More than a name and a shape take.
+_OVERHEAD_BYTES = 100
 _OPSETS, _IR_VERSION = {"": 15, _ML: 2}, 8
 
 Operand: TypeAlias = "Tensor | Array | float"
 
 
 class Graph:
+    """The nodes, inputs and constants of an ONNX model, as they are added."""
+
     def __init__(self, taken: Iterable[str] = (), prefix: str = "kl") -> None:
         self._nodes: list[object] = []
         self._constants: list[TensorProto] = []

@@ -18,9 +18,9 @@ from .._gram.trees import Trees
 from . import tables
 from .graph import Tensor
 
-# Distances come from dot products while the centers lie within the root of this many widths of
-# their median. Further out, those would cancel.
-_MOST_EXPANDED = 1e4
+# Distances come from dot products while the centers are this near their median. Further out, those
+# would cancel.
+_MOST_SQUARED_WIDTHS = 1e4
 
 
 def values(rows: Tensor, vectors: Mapping[int, Tensor], centers: Points) -> Tensor:
@@ -107,7 +107,7 @@ def _distance(term: Term, x: Tensor, y: Array, scales: Array) -> Tensor:
         norms = np.square(centred).sum(axis=1)
     # A cusp at zero would turn the rounding of a square into its root.
     smooth = term.profile != profiles.MaternProfile(term.profile.rate, 0.5)
-    near = term.profile.rate * norms.max() < _MOST_EXPANDED
+    near = term.profile.rate * norms.max() < _MOST_SQUARED_WIDTHS
     if not (isinstance(term.metric, metrics.Squared) and smooth and near):
         return x.graph.sum_over_features(_SUMMANDS[type(term.metric)], x, y, scales)
     x = (x - middle) * roots

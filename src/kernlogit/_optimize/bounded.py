@@ -23,6 +23,8 @@ _NNLS_STEPS_PER_UNKNOWN = 30
 
 
 class BoundedPreconditioner(SubsampledPreconditioner):
+    """Its step keeps the ramps' coefficients from falling below zero."""
+
     forcing_factor = 0.3
     _limits: Array | None = None  # how far each bounded coefficient may fall, for the first solve
 

@@ -27,6 +27,8 @@ _MOST_PENALTY_NOISE = 1e-3
 
 @dataclass(frozen=True)
 class ExactIterate(Iterate):
+    """A point of an exact fit. Its `gradient` is g = w (p - y) + c / C, then the intercepts'."""
+
     problem: ExactProblem
     kernel_scores: Array  # K c, without the intercepts
     loss: LossValue
@@ -59,6 +61,8 @@ class ExactIterate(Iterate):
 
 @dataclass(frozen=True, eq=False)
 class ExactProblem(Problem[ExactIterate]):
+    """J(c, b) = loss(K c + b) + c' K c / (2C), where c is (rows, scores)."""
+
     gram: Gram
     loss: Loss
 

@@ -11,7 +11,7 @@ from .._base import algebra
 from .._base.losses import Curvature
 from .._base.types import Array
 
-# The intercepts get this share of the penalty, so that saturated rows leave them defined.
+# A fraction of the coefficients' penalty, so that saturated rows leave the intercepts defined.
 _INTERCEPT_PENALTY = 1e-12
 _RIDGE_GROWTH = 30
 

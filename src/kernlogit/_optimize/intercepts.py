@@ -18,9 +18,11 @@ _RADIUS = 4.0
 _SHORTEST_STEP = 1e-3
 # Keeps the step out of the shift of all intercepts, which a softmax does not see.
 _RIDGE = 1e-11
-# Changes under these shares of the loss, and of the residuals' sizes, are rounding.
-_VALUE_ROUNDING, _SOLVED = 1e-13, 8 * EPSILON
-# A gradient above this share of the residuals' sizes is not mere rounding.
+# A change under this fraction of the loss is rounding.
+_VALUE_ROUNDING = 1e-13
+# The gradient that ends the search, as a fraction of the residuals' summed sizes.
+_SOLVED_GRADIENT = 8 * EPSILON
+# A gradient above this fraction of them is not mere rounding.
 _GRADIENT_ROUNDING = 1e-8
 
 
@@ -29,7 +31,7 @@ def solve_intercept(terms_at: Callable[[Array], InterceptTerms], intercept: Arra
     value, gradient, hessian, residual_size = terms_at(intercept)
     radius = _RADIUS
     for _ in range(_MAX_STEPS):
-        if np.abs(gradient).sum() <= _SOLVED * residual_size:
+        if np.abs(gradient).sum() <= _SOLVED_GRADIENT * residual_size:
             break
         scales = np.sqrt(hessian.diagonal() + np.abs(gradient) / radius + TINY)
         scaled = hessian / np.outer(scales, scales)

@@ -26,11 +26,14 @@ from .shard import Position, Shard, Shards, Sums
 
 # Scores stay within the landmarks' span, so the trace counts landmarks and not rows.
 _TRACE_PER_LANDMARK = 0.15
-# The first steps are long and coarse, and this share of the landmarks takes them as well as
-# all. That repays a second store once K(X, Z) has this many entries.
-_COARSE_SHARE, _COARSE_ENTRIES = 1 / 6, 2**21
-# Gaps, relative to J, that leaving landmarks out is taken to hide: most of them, or the last few.
-_COARSE_GAP, _LEADING_GAP = 0.3, 1e-3
+# The first steps are long and coarse, and this fraction of the landmarks takes them as well as all.
+_COARSE_FRACTION = 1 / 6
+# The size of K(X, Z) from which that repays a second store.
+_COARSE_ENTRIES = 2**21
+# The gap that leaving most landmarks out is taken to hide, as a fraction of J.
+_COARSE_GAP = 0.3
+# The same for leaving out the last few.
+_LEADING_GAP = 1e-3
 # The error of a float32 product with K(X, Z), relative to its terms.
 _SINGLE_NOISE = 16 * SINGLE_ROUNDING
 # Rows may lie further from the span than the drawn landmarks that were left out, in squares.
@@ -39,6 +42,8 @@ _LEFT_OUT_MARGIN = 4
 
 @dataclass(frozen=True)
 class LandmarkIterate(Iterate):
+    """A point of a landmark fit, with the sums over the rows that gave its gradient."""
+
     problem: LandmarkProblem
     position: Position
     sums: Sums
@@ -76,6 +81,8 @@ class LandmarkIterate(Iterate):
 
 @dataclass(frozen=True, eq=False)
 class LandmarkProblem(Problem[LandmarkIterate]):
+    """J(a, b) = loss(K(X, Z) R^-T a + b) + |a|^2 / (2C), where R is the basis's factor."""
+
     basis: Basis
     shards: Shards
 
@@ -128,7 +135,7 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         if fits and x0[width : self.n_landmarks].any():
             return [FULL]  # which every gradient would need anyway
         width = precision.width or self.n_landmarks
-        few = math.ceil(_COARSE_SHARE * width / TILE) * TILE
+        few = math.ceil(_COARSE_FRACTION * width / TILE) * TILE
         if (
             2 * few > width
             or self.n_rows * width <= _COARSE_ENTRIES
@@ -214,7 +221,7 @@ class LandmarkProblem(Problem[LandmarkIterate]):
         residual_norm = math.sqrt(sums.squared_residuals)
         magnification = self.basis.relative_magnification
         error = unit * math.sqrt(magnification) * (residual_norm + spread / self.C)
-        # The true penalty may be this much weaker than the computed one, along some direction.
+        # The true penalty may be weaker than the computed one by this factor, along some direction.
         weakening = 1 + EPSILON * magnification
         in_gradient = self.C / 2 * (weakening * (math.sqrt(square) + error) ** 2 - square)
         if self.fit_intercept:

@@ -13,6 +13,8 @@ Callback = Callable[[OptimizeResult], object]
 
 
 class Stop(Enum):
+    """Why a solver ended. The value is the message in `Model.result`."""
+
     CONVERGED = "the tolerance was met"
     MAX_ITER = "it reached max_iter"
     CALLBACK = "the callback stopped it"
@@ -21,6 +23,8 @@ class Stop(Enum):
 
 
 class Monitor:
+    """Counts the iterations of all stages, and says when to stop early."""
+
     def __init__(
         self,
         max_iter: int,

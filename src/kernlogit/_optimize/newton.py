@@ -20,22 +20,26 @@ from .step import BENEATH_NOISE, HessianProduct, line_search
 
 # Iterations in a row with nothing gained, after which rounding is taken to be in the way.
 _PATIENCE = 3
-# Float32 is given up after this many iterations in which the estimated gap has not improved.
+# Iterations in a row with no better estimate of the gap, after which float32 is given up.
 _SINGLE_PATIENCE = 6
-# A gap has improved if it has fallen to this share.
-_IMPROVED = 0.7
-# A certificate is worth its passes once the estimated gap is this share of what is allowed.
-_AIM = 0.7
-# A Newton step ends at a direction that adds less than this share of its gain: coarse while
-# the curvature still moves, then finer, since each restart forgets the directions found.
-_COARSE, _FINE = 0.2, 0.02
-# An approach takes up to so many steps, while its gap is above this many times J.
-_NEAR, _MAX_APPROACH_STEPS = 10, 5
-# Steps on only the leading landmarks get this many iterations to finish the whole problem.
+# A gap has improved if it has fallen to this fraction of what it was.
+_IMPROVED_FRACTION = 0.7
+# A certificate is worth its passes once the estimated gap is this fraction of what is allowed.
+_AIM_FRACTION = 0.7
+# A Newton step ends at a direction that adds less than this fraction of its gain.
+_COARSE_FORCING = 0.2
+# The same once the curvature has settled, since each restart forgets the directions found.
+_FINE_FORCING = 0.02
+# An approach ends once its gap is under this multiple of J.
+_NEAR_GAP = 10
+_MAX_APPROACH_STEPS = 5
+# The iterations that steps on only the leading landmarks get, to finish the whole problem.
 _FINISHING_STEPS = 4
 
 
 class Goal(Enum):
+    """How far a stage is solved."""
+
     APPROACH = auto()  # a step or a few, which count as one iteration
     DESCEND = auto()  # go on until the stage's precision hides any further gain
     ESTIMATE = auto()  # meet the tolerance by the estimated gap
@@ -44,6 +48,8 @@ class Goal(Enum):
 
 @dataclass(frozen=True)
 class Stage(Generic[IterateT]):
+    """One call of `minimize`: a problem, how its steps are found, and how far to go."""
+
     name: str
     problem: Problem[IterateT]
     preconditioner: Preconditioner[IterateT]
@@ -92,6 +98,8 @@ def newton_cg(
 
 @dataclass(frozen=True)
 class _Newton(Generic[IterateT]):
+    """The loop of one stage."""
+
     fun: Callable[..., IterateT]
     hessp: HessianProduct[IterateT]
     stage: Stage[IterateT]
@@ -100,15 +108,15 @@ class _Newton(Generic[IterateT]):
 
     def approach(self, iterate: IterateT) -> IterateT:
         for _ in range(_MAX_APPROACH_STEPS):
-            iterate = self._step(iterate, _COARSE)
-            if self.stage.preconditioner.estimate_gap(iterate) < _NEAR * iterate.value:
+            iterate = self._step(iterate, _COARSE_FORCING)
+            if self.stage.preconditioner.estimate_gap(iterate) < _NEAR_GAP * iterate.value:
                 break
         return iterate
 
     def converge(self, iterate: IterateT) -> tuple[Certificate[IterateT], Stop]:
         """Descend on estimates of the gap, and pay for a certificate when they look good enough."""
         problem, tol = self.stage.problem, self.stage.tol
-        aim, last_gap = min(_AIM * tol, self.stage.aim), math.inf
+        aim, last_gap = min(_AIM_FRACTION * tol, self.stage.aim), math.inf
         while True:
             start = iterate
             end, stuck = self.descend(start, aim)
@@ -126,7 +134,7 @@ class _Newton(Generic[IterateT]):
             if self._single_has_failed(start, end, iterate):
                 iterate = self.fun(min(start, iterate, key=lambda it: it.value).x, FULL)
             elif certificate:
-                futile = stuck or not certificate.gap < _IMPROVED * last_gap
+                futile = stuck or not certificate.gap < _IMPROVED_FRACTION * last_gap
                 if stop := self._reason_to_stop(certificate, futile):
                     return certificate, stop
                 iterate = replace(iterate, precision=FULL) if futile else iterate
@@ -165,13 +173,17 @@ class _Newton(Generic[IterateT]):
             finishing += bool(iterate.precision.width and not iterate.gap_noise)
             if finishing > _FINISHING_STEPS:
                 iterate = replace(iterate, precision=FULL)
-            forcing = _COARSE if estimate > before else min(_COARSE, max(_FINE, wanted / estimate))
+            forcing = (
+                _COARSE_FORCING
+                if estimate > before
+                else min(_COARSE_FORCING, max(_FINE_FORCING, wanted / estimate))
+            )
             iterate = self._step(iterate, forcing)
             estimate = self.stage.preconditioner.estimate_gap(iterate)
             self.gaps.append(estimate)
             self.monitor.record(iterate.value, estimate)
             lower = iterate.value < least_value * (1 - iterate.resolution)
-            idle = 0 if lower or estimate < _IMPROVED * least_estimate else idle + 1
+            idle = 0 if lower or estimate < _IMPROVED_FRACTION * least_estimate else idle + 1
             least_value = min(least_value, iterate.value)
             least_estimate = min(least_estimate, estimate)
             if iterate.gap_noise > max(aim * before, (before - iterate.value) / BENEATH_NOISE):
@@ -182,7 +194,7 @@ class _Newton(Generic[IterateT]):
 
     def _is_stalled(self) -> bool:
         earlier, recent = self.gaps[:-_SINGLE_PATIENCE], self.gaps[-_SINGLE_PATIENCE:]
-        return bool(earlier) and not min(recent) < _IMPROVED * min(earlier)
+        return bool(earlier) and not min(recent) < _IMPROVED_FRACTION * min(earlier)
 
     def _step(self, start: IterateT, forcing: float) -> IterateT:
         preconditioner = self.stage.preconditioner

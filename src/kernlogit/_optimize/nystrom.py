@@ -20,8 +20,8 @@ from .preconditioner import LowRankPreconditioner
 
 # The residual of K is smooth, not diagonal, so its whole diagonal would overstate it.
 _DIAGONAL_SHARE = 0.5
-# It is rebuilt once the curvature has changed by this share.
-_STALE_SHARE = 0.05
+# It is rebuilt once the curvature has changed by this fraction.
+_STALE_FRACTION = 0.05
 
 
 class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
@@ -50,7 +50,7 @@ class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
 
     def _is_stale(self, iterate: ExactIterate) -> bool:
         now = iterate.loss.curvature.diagonal
-        allowed = _STALE_SHARE / self._digits * now.sum()
+        allowed = _STALE_FRACTION / self._digits * now.sum()
         return bool(np.abs(now - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: ExactIterate) -> None:

@@ -23,16 +23,20 @@ from .exact import ExactProblem
 _SHORT = np.dtype(np.int16)
 # A row of a block fills whole cache lines.
 _LINE = 32
-# Smaller roots of K(x, x) count as this share of the largest.
+# The least root of K(x, x), as a fraction of the largest.
 _LEAST_NORM = 1e-3
 # The constant added to K for the intercepts, as a share of the mean K(x, x).
 _CONSTANT = 0.05
-# The multiply-adds of a pass that take as long as reading a block's entry, or visiting a pair.
-_READ_COST, _VISIT_COST = 10, 500
-# A fit takes about seven samples and their ascents, so one may cost only this share of its work.
-_MOST_SAMPLE_SHARE = 0.1
-# A base starts with at least this share of its row, and a rival with this one.
-_LEAST_SHARE, _LEAST_RIVAL = 1e-5, 1e-13
+# The multiply-adds of a pass that take as long as reading a block's entry.
+_READ_COST = 10
+# The same for visiting a pair.
+_VISIT_COST = 500
+# Of a fit's work, what one sample may cost. A fit takes about seven, and their ascents.
+_MOST_SAMPLE_FRACTION = 0.1
+# Of its row's mass, the least that a base starts with.
+_LEAST_BASE_FRACTION = 1e-5
+# The same for a rival.
+_LEAST_RIVAL_FRACTION = 1e-13
 
 
 class GiveUp(Exception):
@@ -44,7 +48,7 @@ class Budget:
 
     def __init__(self, memory: float, work: float) -> None:
         self._most_entries, self.work = memory // _SHORT.itemsize, work
-        self._most_per_sample = _MOST_SAMPLE_SHARE * work
+        self._most_per_sample = _MOST_SAMPLE_FRACTION * work
         self._entries = np.empty(0, _SHORT)
 
     def spend(self, work: float) -> None:
@@ -120,8 +124,8 @@ class PairSample:
 
     def feasible(self, masses: Array, totals: Array) -> Array:
         """The rivals' masses, shrunk if they must be, and the rest of each total on the base."""
-        masses = np.maximum(masses, _LEAST_RIVAL * totals) * ~self.is_base
-        masses /= np.maximum(1, (1 + _LEAST_SHARE) * self.row_sums(masses) / totals)
+        masses = np.maximum(masses, _LEAST_RIVAL_FRACTION * totals) * ~self.is_base
+        masses /= np.maximum(1, (1 + _LEAST_BASE_FRACTION) * self.row_sums(masses) / totals)
         return np.where(self.is_base, totals - self.row_sums(masses), masses)
 
     def ascend(

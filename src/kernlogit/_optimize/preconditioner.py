@@ -19,23 +19,29 @@ from .._gram.points import Points
 from .problem import IterateT
 from .step import WINDOW, HessianProduct, newton_direction
 
-# Applying the factors is bound by memory: an entry costs as much as this many multiply-adds.
+# The multiply-adds that applying one entry of the factors is worth. It is bound by memory.
 _ENTRY_COST = 20
-# Reading an entry of K costs as much as multiplying it by this many columns of scores.
+# The columns of scores whose products with an entry of K take as long as reading it.
 _READ_COST = 4
 # The interpreter's share of one pass, in multiply-adds.
 _PASS_OVERHEAD = 1e7
-# More inner iterations than this in one Newton step call for a better preconditioner.
-_STRUGGLE, _EFFORT_GROWTH, _MOST_EFFORT = 8, 3, 1e4
-# Pivots are added a third of the rank at a time, within these bounds.
-_FEWEST_ADDED, _MOST_ADDED = 16, 128
-# Costs are reckoned for at least these ranks, which a factor soon has.
-_FIRST_RANK, _USUAL_RANK = 4, 32
+# More directions than this in one Newton step call for a better preconditioner.
+_STRUGGLE_DIRECTIONS = 8
+# The factor by which pivots are then valued more.
+_EFFORT_GROWTH = 3
+_MOST_EFFORT = 1e4
+# Pivots are added a third of the rank at a time, within these two bounds.
+_FEWEST_ADDED_PIVOTS = 16
+_MOST_ADDED_PIVOTS = 128
+# The cost of more pivots is reckoned for at least this rank.
+_FIRST_RANK = 4
+# The rows that the Hessian needs are reckoned for at least this one, which a factor soon has.
+_USUAL_RANK = 32
 # What one more class's factor costs to grow and move, counted as couplings in each row.
 _PIVOTING_COST = 4
 # The same for a class's own block of the Hessian.
 _BLOCK_COST = 0.5
-# About this many rows of each class, for each of its pivots, are enough to estimate the Hessian.
+# Of each class, enough to estimate the Hessian.
 _ROWS_PER_PIVOT = 30
 # The most that thinning may round a Hessian weight up to, in units of the penalty's curvature.
 _QUANTUM = 3
@@ -96,7 +102,7 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         return np.random.default_rng(self._seed)
 
     def update(self, iterate: IterateT) -> None:
-        struggled, self._uses = self._uses > _STRUGGLE, 0
+        struggled, self._uses = self._uses > _STRUGGLE_DIRECTIONS, 0
         if struggled:
             self._effort = min(_EFFORT_GROWTH * self._effort, _MOST_EFFORT)
         wanted = iterate.problem, iterate.precision  # type: ignore[attr-defined]
@@ -152,7 +158,7 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
             cost = per_pivot * rank + sum(each * rank**power for power, each in enumerate(costs, 1))
             if effort * (weight @ factor.residual) / rank < cost / pass_cost:
                 return
-            added = min(_MOST_ADDED, max(_FEWEST_ADDED, rank // 3))
+            added = min(_MOST_ADDED_PIVOTS, max(_FEWEST_ADDED_PIVOTS, rank // 3))
             if not factor.add_random(weight, added, self._rng):
                 return
 

@@ -19,8 +19,10 @@ ROUNDING_UNIT = 4 * EPSILON
 _SINGLE_CONDITION = 3e7
 # Beyond this total weight, its sums of squares could overflow.
 _MOST_SINGLE_WEIGHT = 1e12
-# Relative changes of J under these may be rounding.
-_DOUBLE_RESOLUTION, _SINGLE_RESOLUTION = 1e-12, 1e-6
+# A relative change of J under this may be rounding, in float64.
+_DOUBLE_RESOLUTION = 1e-12
+# The same in float32.
+_SINGLE_RESOLUTION = 1e-6
 
 
 @dataclass(frozen=True)

@@ -32,28 +32,36 @@ from .problem import Certificate
 _QUANTA = 8.0, 1.0
 # The quantum is lower still if it would draw fewer pairs than this for each class.
 _FEWEST_PAIRS = 200
-# If a round leaves this share of the constant model's J, the classes overlap too much for samples.
-_NOISY = 0.5
-# Before any round, J is taken to be this share of the total weight.
+# If a round leaves this fraction of the constant model's J, the classes overlap too much.
+_NOISY_FRACTION = 0.5
+# Before any round, J is taken to be this fraction of the total weight.
 _FIRST_GUESS = 0.005
-# In an approach, a rival starts with at least this load, and a base has this much of its row's.
-_LEAST_LOAD, _BASE_LOAD = 0.01, 0.03
-# A correction draws this share more, where the probabilities last moved.
-_MOVING_SHARE = 0.7
-# The ascent's goal: as a share of J in an approach; of a correction's size; of the gap allowed.
-_APPROACH_GOAL, _CORRECTION_GOAL, _LAST_GOAL = 0.03, 3e-3, 0.03
+# The least load that a rival starts an approach with.
+_LEAST_LOAD = 0.01
+# The fraction of its row's load that a base is taken to have there.
+_BASE_LOAD = 0.03
+# A correction draws this fraction more pairs, where the probabilities last moved.
+_MOVING_FRACTION = 0.7
+# The error that an ascent may leave in an approach, as a fraction of J.
+_APPROACH_GOAL = 0.03
+# The same in a correction, as a fraction of its size.
+_CORRECTION_GOAL = 3e-3
+# The same in the last correction, as a fraction of the gap that is allowed.
+_LAST_GOAL = 0.03
 # Past this mean load of a whole row, the ascent's own estimate of the gap is less to be trusted.
 _HEAVY_ROW = 100
-# A correction of under so many times the gap allowed should be the last.
-_LAST = 100
+# A correction under this multiple of the allowed gap should be the last.
+_LAST_SIZE = 100
 # The last ascent ends with short steps, which calm the smooth errors that the gap weighs most.
 _SHORT_SWEEPS = 8
-# Each correction must be smaller than this share of the one before.
+# Each correction must be smaller than this fraction of the one before.
 _SHRINKING = 0.7
 
 
 @dataclass(frozen=True)
 class SampledStage:
+    """One call of `minimize` with `sampled_pairs`, and what it may spend."""
+
     problem: ExactProblem
     precision: Precision
     goal: Goal
@@ -86,6 +94,8 @@ def sampled_pairs(
 
 
 class _Run:
+    """The rounds of one such call. `best` is the lowest point so far."""
+
     def __init__(
         self,
         fun: Callable[..., ExactIterate],
@@ -111,7 +121,7 @@ class _Run:
         for quantum in (math.inf, *_QUANTA) if is_cold else _QUANTA[1:]:
             x = self._solve_sample(draws, quantum, _APPROACH_GOAL * value)
             self._arrive(now := self._fun(x, self._stage.precision), now.value)
-            if now.value > _NOISY * problem.constant_value():
+            if now.value > _NOISY_FRACTION * problem.constant_value():
                 raise GiveUp
             # Pairs outside the sample inflate the loss, so twice the penalty is a better guess.
             value = min(now.value, float(np.vdot(x[: problem.size], now.kernel_scores)) / problem.C)
@@ -131,7 +141,7 @@ class _Run:
             size = problem.C / 2 * abs(float(np.vdot(g, image))) / self._now.value
             if not size < _SHRINKING * last_size:
                 raise GiveUp
-            is_last, last_size = size < _LAST * stage.tol, size
+            is_last, last_size = size < _LAST_SIZE * stage.tol, size
             goal = last_goal if is_last else _CORRECTION_GOAL * min(size, 0.1)
             moved, shift = sample.ascend(
                 masses,
@@ -216,7 +226,7 @@ class _Run:
         moved, self._last_loads = np.abs(loads - self._last_loads) * (chances < 1), loads
         moved[at_bases] = 0
         heavy_rows = np.minimum(1, problem.loss.weights * self._unit_loads / _HEAVY_ROW).sum()
-        n_more = _MOVING_SHARE * (np.minimum(1, chances).sum() + heavy_rows)
+        n_more = _MOVING_FRACTION * (np.minimum(1, chances).sum() + heavy_rows)
         chances += moved / (moved.sum() + TINY) * n_more
         sample = PairSample(problem, self._draws() < chances, bases, self._budget)
         chances = np.where(sample.is_base, 1, np.minimum(1, sample.of(chances)))

@@ -74,6 +74,8 @@ class Shards(ABC):
 
 
 class Shard:
+    """Some rows' loss and their strips of K(X, Z), with the scores at the last position."""
+
     def __init__(
         self, strips: Strips, loss: Loss, index: int = 0, design: DesignMatrix | None = None
     ) -> None:
@@ -212,6 +214,8 @@ class Shard:
 
 
 class OneShard(Shards):
+    """All the rows, in this process."""
+
     def __init__(self, strips: Strips, loss: Loss, design: DesignMatrix | None = None) -> None:
         self.strips, self.loss, self.memory = strips, loss, strips.memory
         self._shard = Shard(strips, loss, 0, design)

@@ -24,13 +24,20 @@ from .scipy_methods import METHODS, scipy_method
 from .strategy import Strategy
 
 NAMES = "auto", "newton", *METHODS
-_NEWTON_ITERATIONS, _SCIPY_ITERATIONS, _FALLBACK_ITERATIONS = 200, 1000, 30
-# A fit that rounding stops with a gap above this share of J falls back to a smaller C.
+# The default max_iter of Newton's method.
+_NEWTON_ITERATIONS = 200
+# The same for SciPy's methods.
+_SCIPY_ITERATIONS = 1000
+# For each smaller C that a fit falls back to.
+_FALLBACK_ITERATIONS = 30
+# A fit that rounding stops with a gap above this fraction of J falls back to a smaller C.
 _FALLBACK_GAP = 1e-2
 
 
 @dataclass(frozen=True)
 class Solution(Generic[IterateT]):
+    """A problem's certified point, and how the solver came to it."""
+
     problem: Problem[IterateT]
     certificate: Certificate[IterateT]
     stop: Stop

@@ -16,15 +16,19 @@ from .problem import IterateT, Problem
 WINDOW = 8
 # The float64 vectors that an exact fit keeps for each row and class.
 EXACT_VECTORS = 3 * WINDOW + 24
-_MAX_DIRECTIONS, _MAX_LENGTHS = 100, 20
+# In one Newton step.
+_MAX_DIRECTIONS = 100
+# The points that one line search tries.
+_MAX_LENGTHS = 20
 # The line search accepts a slope this small against the first.
 _FLAT = 0.1
-# It goes this far past where the slopes predict the minimum, so as to bracket it, but no more
-# than doubles the length. Within a bracket it stays this share away from the ends.
-_OVERSHOOT, _INSIDE = 1.2, 0.1
-# A predicted gain under this share of J is rounding error.
+# A factor on the length at which the slopes predict the minimum, so as to bracket it.
+_OVERSHOOT = 1.2
+# Of a bracket, the part at each end that the search stays out of.
+_INSIDE_FRACTION = 0.1
+# A predicted gain under this fraction of J is rounding error.
 _LEAST_GAIN = 1e-13
-# A change of J by this share of what low precision hides is not worth pursuing.
+# A change of J by this fraction of what low precision hides is not worth pursuing.
 BENEATH_NOISE = 0.05
 
 # As `Problem.hessian_times`.
@@ -97,5 +101,5 @@ def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image:
             length *= min(2.0, _OVERSHOOT * first_slope / min(first_slope - slope, first_slope / 2))
         else:
             share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
-            length = low + (high - low) * min(1 - _INSIDE, max(_INSIDE, share))
+            length = low + (high - low) * min(1 - _INSIDE_FRACTION, max(_INSIDE_FRACTION, share))
     return best

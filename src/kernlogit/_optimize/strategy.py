@@ -20,21 +20,29 @@ from .problem import IterateT, Problem
 from .sampled import SampledStage
 from .subsampled import SparsePartPreconditioner, SubsampledPreconditioner
 
-# Up to this many scores, all of K is factored and Newton's steps are exact. They converge
-# quadratically, so the fit goes on to the cube of its tolerance, or to this.
-_SMALL, _FINEST_TOL = 256, 1e-20
+# Up to this number of rows times scores, all of K is factored and Newton's steps are exact.
+_MOST_SMALL_SCORES = 256
+# Those converge quadratically, so the fit goes on to the cube of its tolerance, but not past this.
+_FINEST_TOL = 1e-20
 # A dense factor loses too many digits once C times the trace exceeds this.
 _MOST_DENSE_CONDITION = 1e8
-# From this many classes, with at most this many rows in each, they share one low-rank factor.
-_MANY_CLASSES, _FEW_ROWS = 30, 45
-# C times the trace at the first stage of the continuation, and the rise from stage to stage.
-_FIRST_STAGE, _RISE, _MAX_STAGES = 2000, 6, 12
+# From this number, small classes share one low-rank factor.
+_MANY_CLASSES = 30
+# The mean size up to which classes are small.
+_SMALL_CLASS_ROWS = 45
+# C times the trace at the first stage of the continuation.
+_FIRST_STAGE_CONDITION = 2000
+# On C, from one stage to the next.
+_STAGE_FACTOR = 6
+_MAX_STAGES = 12
 _SMALL_STORE_BYTES = 2**28
 
 # Samples of pairs pay from this mean of C w K(x, x): below it, Newton needs few passes too.
 _LEAST_SAMPLED_LOAD = 5.0
-# They may do the work of so many passes, and this much more for each pair: about half of Newton's.
-_SAMPLED_PASSES, _WORK_PER_PAIR = 16, 1e5
+# Samples may do the work of this number of passes, which is about half of Newton's.
+_SAMPLED_PASSES = 16
+# The multiply-adds that they may do besides.
+_WORK_PER_PAIR = 1e5
 
 
 class Strategy:
@@ -121,7 +129,7 @@ class Strategy:
 
 
 def _shares_one_factor(problem: ExactProblem) -> bool:
-    many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _FEW_ROWS)
+    many_and_small = problem.n_scores >= max(_MANY_CLASSES, problem.size / _SMALL_CLASS_ROWS)
     return many_and_small or problem.has_independent_columns
 
 
@@ -134,7 +142,7 @@ def _has_small_store(problem: Problem[IterateT]) -> bool:
 
 def _is_small(problem: Problem[IterateT]) -> bool:
     has_linear = isinstance(problem, LandmarkProblem) and problem.shards.n_linear
-    return problem.n_rows * problem.n_scores <= _SMALL and not has_linear
+    return problem.n_rows * problem.n_scores <= _MOST_SMALL_SCORES and not has_linear
 
 
 def _continuation(problem: Problem[IterateT], solved_C: float | None) -> list[float]:
@@ -145,8 +153,10 @@ def _continuation(problem: Problem[IterateT], solved_C: float | None) -> list[fl
     Marteau-Ferey, Bach and Rudi (2019), "Globally convergent Newton methods for ill-conditioned
     generalized self-concordant losses".
     """
-    first = max(_FIRST_STAGE / max(problem.trace, TINY**0.5), (solved_C or 0) * _RISE)
+    first = max(
+        _FIRST_STAGE_CONDITION / max(problem.trace, TINY**0.5), (solved_C or 0) * _STAGE_FACTOR
+    )
     if _is_small(problem) or first > problem.C / 2:
         return []
-    count = min(_MAX_STAGES, math.ceil(math.log(problem.C / first, _RISE)))
+    count = min(_MAX_STAGES, math.ceil(math.log(problem.C / first, _STAGE_FACTOR)))
     return np.geomspace(first, problem.C, count, False).tolist()

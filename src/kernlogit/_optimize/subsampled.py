@@ -21,14 +21,16 @@ from .landmark import LandmarkIterate
 from .preconditioner import LowRankPreconditioner
 from .shard import Shard
 
-# The sample has this many rows for each pivot, and never fewer than this many in all.
-_ROWS_PER_PIVOT, _FEWEST_ROWS = 8, 4000
-# It has at most this many for each landmark: more cost what they save.
+# The size of the sample.
+_ROWS_PER_PIVOT = 8
+# It is never smaller than this.
+_FEWEST_ROWS = 4000
+# Nor larger than this: more rows cost what they save.
 _ROWS_PER_LANDMARK = 16
-# A rate this many times the nominal one takes every row that has any curvature to speak of.
-_TAKE_ALL = 1e6
-# Past this share of the landmarks, each class may as well have them all.
-_NEARLY_ALL = 0.6
+# On the rate of sampling, so that it takes every row that has any curvature to speak of.
+_TAKE_ALL_FACTOR = 1e6
+# Past this fraction of the landmarks, each class may as well have them all.
+_NEARLY_ALL_FRACTION = 0.6
 # Multiply-adds on the sample for each entry of K(X, Z): the cost of a few passes.
 _CHEAP_SAMPLE = 60
 # It may take this number more, which choosing a subspace would cost the interpreter.
@@ -38,18 +40,20 @@ _RESIDUAL_PRICE = 10
 # The curvature outside the subspace, in units of the weighted residual per pivot. It errs high:
 # a step there that is too long spoils the one inside.
 _OUTSIDE_CURVATURE = 15
-# It is rebuilt once the landmarks' weights have changed by this share.
-_STALE_SHARE = 0.1
-# A landmark's weight is at least this share of the mean: rows near it may be less sure than it.
+# It is rebuilt once the landmarks' weights have changed by this fraction.
+_STALE_FRACTION = 0.1
+# Added to a landmark's weight, as a fraction of the mean: rows near it may be less sure than it.
 _LEAST_WEIGHT = 0.1
 
 
 class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
+    """The inverse of I / C + F' W F, where F has a sample's coordinates in the pivots' span."""
+
     _kept: tuple[object, Array] | None = None  # features, and what they were made for
 
     def _is_stale(self, iterate: LandmarkIterate) -> bool:
         weights = _landmark_weights(iterate)
-        allowed = _STALE_SHARE / self._digits * weights.sum()
+        allowed = _STALE_FRACTION / self._digits * weights.sum()
         return bool(np.abs(weights - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: LandmarkIterate) -> None:
@@ -69,7 +73,7 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         if width:
             n_entries = problem.n_rows * width / problem.n_scores
             self._grow(problem.C * weights, curvature, _RESIDUAL_PRICE * n_entries)
-            if self._rank > _NEARLY_ALL * weights.size:
+            if self._rank > _NEARLY_ALL_FRACTION * weights.size:
                 self._use_all_landmarks()
         if count > self._rows_allowed():  # the new pivots have taken its memory
             rows, curvature = self._sample(iterate, self._rows_wanted())
@@ -155,7 +159,7 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
         problem = self._problem
         rate = count / (iterate.sums.curvature.sum() + TINY**0.5)
         if count >= problem.n_rows:
-            rate *= _TAKE_ALL
+            rate *= _TAKE_ALL_FACTOR
         seed = int(self._rng.integers(2**63))
         (first, *rest), curvatures = problem.shards.total(
             Shard.sample, iterate.position, rate, seed

@@ -28,8 +28,10 @@ from . import description, legacy
 from .description import Plain
 from .fields import FORMAT_VERSION, read_centers, require_known, training_of, trees_of
 
-# Centers among which a kernel that holds a function is sampled, and how well it must agree.
-_SAMPLED_CENTERS, _SAME_VALUES = 16, 1e-6
+# The centers among which a kernel that holds a function is sampled.
+_SAMPLED_CENTERS = 16
+# How far its values there may differ on loading, as a fraction of the largest.
+_SAME_VALUES = 1e-6
 
 _NUMBERS = ("C", "objective", "gap")
 _FLAGS = ("fit_intercept", "converged", "exact", "multilabel")

@@ -20,12 +20,16 @@ from .search import LOG_WIDTH_RANGE, KernelSearch, Trial
 
 
 class Outcome(NamedTuple):
+    """All the trials of a search, and the best of them: one, or one for each label."""
+
     trials: list[Trial]
     best: list[Trial]  # one for each label
     held_out_proba: Array
 
 
 class Tuner(NamedTuple):
+    """The settings that all the searches of one call of `tune` share."""
+
     landmarks: Rows | None
     options: Options
     sample_weights: Array  # the user's own, before any class weights

@@ -19,15 +19,20 @@ from .._data.dataset import Dataset
 from .._fit.held_out import Score, Scorer, is_costly
 from .._kernels.base import Kernel
 
-LOG_WIDTH_RANGE, _LOG_C_RANGE = (-6.0, 6.0), (-3.0, 6.0)
+# In powers of two, from the kernel's own width.
+LOG_WIDTH_RANGE = (-6.0, 6.0)
+# In powers of ten, as are the next two.
+_LOG_C_RANGE = (-3.0, 6.0)
 _FIRST_LOG_C, _LOG_C_STEP = 1.0, 0.6
-# Where trials are costly, one must promise to gain this much over all the rows together.
+# Where trials are costly, the gain over all the rows that one must promise.
 _LEAST_NATS = 1.0
-# K(x, x) is an outlier at this many times its upper quartile.
-_OUTLYING = 100
+# K(x, x) is an outlier at this multiple of its upper quartile.
+_OUTLYING_FACTOR = 100
 
 
 class Trial(NamedTuple):
+    """One kernel, width and C, with its held-out log-loss."""
+
     candidate: int  # the kernel's place in `kernels`
     kernel: Kernel
     width: float  # the factor on its length scales
@@ -39,6 +44,8 @@ class Trial(NamedTuple):
 
 
 class KernelSearch:
+    """A line search over each kernel's width, with one over C at each width."""
+
     def __init__(
         self,
         data: Dataset,
@@ -127,4 +134,4 @@ def _without_outliers(diagonal: Array) -> Array:
     if not (diagonal > 0).any():
         return diagonal
     usual = np.quantile(diagonal[diagonal > 0], 0.75, method="lower")
-    return np.where(diagonal / _OUTLYING <= usual, diagonal, usual)
+    return np.where(diagonal / _OUTLYING_FACTOR <= usual, diagonal, usual)

@@ -19,13 +19,18 @@ from .._explain.display import cell_text
 from .._explain.effects import Effect, effect
 from ._figures import axes_or_new, class_colours, legend, model_in
 
-_MOST_BARS, _MOST_PANELS, _PANELS_ACROSS, _LONGEST_LABEL = 25, 9, 3, 28
+# Past this number, columns are drawn together as "others".
+_MOST_BARS = 25
+_MOST_PANELS = 9
+_PANELS_ACROSS = 3
+# A longer label is cut short.
+_LABEL_CHARACTERS = 28
 _DRAWN_KINDS = "number", "date", "category"
 
 
 def _short(text: object) -> str:
     text = " ".join(str(text).splitlines())
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= _LABEL_CHARACTERS else text[: _LABEL_CHARACTERS - 1] + "…"
 
 
 def _shares(model: Model) -> Array:
@@ -236,7 +241,7 @@ def _draw_effect(ax: Axes, found: Effect, shown: slice, colours: Array) -> None:
     if found.is_category:
         labels = ["(missing)" if cell is None else _short(cell) for cell in found.cells]
         ax.set_xticks(range(len(labels)), labels, parse_math=False, usetex=False, size="small")
-        if sum(map(len, labels)) > _LONGEST_LABEL:
+        if sum(map(len, labels)) > _LABEL_CHARACTERS:
             ax.set_xticks(range(len(labels)), labels, rotation=40, ha="right")
         ax.set_xlim(-0.5, len(labels) - 0.5)
     else:

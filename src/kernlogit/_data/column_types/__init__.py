@@ -47,7 +47,11 @@ def infer(column: Column, asked: str | None) -> ColumnType:
     if asked == OWN_KERNEL:
         is_text = isinstance(column.first_filled, str) or hasattr(column.first_filled, "translate")
         return Sequence() if is_text else Vector.recognise(column, asked) or Vector()
-    name = "number" if asked in DECIMAL_MARKS else "date" if "%" in asked else asked
+    name = asked
+    if asked in DECIMAL_MARKS:
+        name = "number"
+    elif "%" in asked:
+        name = "date"
     if name not in _KINDS:
         raise ValueError(
             f"has the unknown kind {asked!r}; use one of {[*_KINDS, 'ignore']}, a date's format "

@@ -53,6 +53,8 @@ class Pool(NamedTuple):
 
 
 class Encoded(NamedTuple):
+    """A column's cells as one type has read them."""
+
     values: Array  # a float for each row
     pool: Pool | None = None
     unread: Array | None = None  # a mask of the rows whose cells could not be read

@@ -19,8 +19,10 @@ from ..column import Column, Foreign
 from ..levels import merge_spellings
 from .base import ColumnType, Encoded, Pool, complaint, digest
 
-# A category's codes are the positions of its levels, these two, and lower ones for new levels.
-MISSING, UNSEEN = -1, -2
+# A category's code for a missing cell. Its levels have their positions as codes.
+MISSING = -1
+# The code for a level that training did not have. An open category gives each a lower one.
+UNSEEN = -2
 # Codes must be exact in float32.
 MAX_LEVELS = 2**24
 # A level is common from this number of rows. An identifier keeps only such levels.
@@ -40,6 +42,8 @@ _BLANKED_BY_PANDAS = {"None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN", 
 
 @dataclass(frozen=True)
 class Category(ColumnType):
+    """Levels with no order. A cell's value is its level's code."""
+
     stored_name = "category"
     levels: tuple[str, ...] = ()
     spellings: tuple[str, ...] = ()  # the other texts that training saw, for an ONNX graph

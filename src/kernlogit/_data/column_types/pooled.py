@@ -82,6 +82,8 @@ class Text(ColumnType):
 
 @dataclass(frozen=True)
 class Sequence(Text):
+    """Strings of DNA, RNA or protein. A cell's value is its key in the column's pool."""
+
     stored_name = "sequence"
     alphabet: str = ""  # if one was recognised, any other character is an ambiguity code
 

@@ -29,6 +29,8 @@ from .shards import DaskShards
 
 @dataclass(frozen=True, eq=False)
 class Chunks(RemoteData):
+    """Training data as a `Dataset` for each chunk, which stays on its worker."""
+
     schema: Schema
     all_classes: Array
     datasets: Sequence[Delayed]

@@ -16,6 +16,8 @@ from .graphs import Delayed, as_node, dask, futures_of, tree_reduce
 
 
 class DaskShards(Shards):
+    """A `Shard` for each chunk. A call is one task for each, and their answers are added."""
+
     def __init__(
         self,
         chunks: Sequence[Delayed],
