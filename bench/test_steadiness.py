@@ -32,8 +32,8 @@ WITHOUT = {
         "screening._chances": np.ones_like,
         "screening._DOUBT_NATS": 1e9,
     },
-    "Leaving idle columns out": {"selection._idle_columns": lambda *_: set()},
-    "Leaving rare cells out": {"selection._common_cells": lambda *_: None},
+    "Leaving idle columns out": {"leaving_out._idle_columns": lambda *_: set()},
+    "Leaving rare cells out": {"leaving_out._common_cells": lambda *_: None},
     "A second start near chance": {"trial._NEAR_CHANCE": np.inf},
 }
 ABLATED = [

@@ -36,12 +36,3 @@ def run_python():
         return done.stdout.strip()
 
     return run
-
-
-@pytest.fixture(scope="module")
-def every_column():
-    """`learn` keeps the columns that do not help, so that tests can see how those are read."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("kernlogit._learn.selection._idle_columns", lambda *_: set())
-        patch.setattr("kernlogit._learn.selection._common_cells", lambda *_: None)
-        yield

@@ -28,6 +28,13 @@ def customers(n_rows=200, seed=0):
     return X, np.where(rng.random(n_rows) < truth, "leaves", "stays"), truth
 
 
+def labels_by_every_column(X):
+    """So that `learn` leaves no column out, and tests can see how each is read."""
+    ranks = X.rank(pct=True).fillna(0.5)
+    scores = ((ranks - ranks.mean()) / ranks.std()).sum(axis=1)
+    return np.where(scores > 0, "leaves", "stays")
+
+
 def records(X):
     """With None for every gap, and Python's own types."""
     rows = X.astype(object).where(X.notna(), None).to_dict("records")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
-from kernlogit._data.inference import read_table
+from kernlogit._tables.inference import read_table
 
 from .frames import pl
 from .tables import customers

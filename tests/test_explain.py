@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._explain.words import Words
-from kernlogit._gram import swaps
-from kernlogit._gram.ngrams import Vocabulary
+from kernlogit._explain.pieces import Words
+from kernlogit._features.tfidf import Vocabulary
+from kernlogit._fit.hybrids import Hybrids
 
 from .data import blobs
 from .tables import customers, records
@@ -187,7 +187,7 @@ def test_a_wild_cell_costs_no_digits():
 
 
 def test_the_native_loop_does_the_work(model, monkeypatch):
-    monkeypatch.setattr(swaps.Hybrids, "_written_out", None)
+    monkeypatch.setattr(Hybrids, "_written_out", None)
     assert model.explain(X[:2], X[:5]).values.any()
     assert kl.fit(*blobs(50)).importances
 

@@ -11,8 +11,8 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
-from kernlogit._learn import stages
-from kernlogit._learn.learned import Learned
+from kernlogit._learn import schedule
+from kernlogit._learn.working_kernel import Learned
 
 from .tables import customers
 
@@ -58,13 +58,13 @@ def test_copies_and_groups_cannot_flatter_the_score():
 
 def test_the_held_out_labels_do_not_reach_the_kernel(monkeypatch):
     X, y = noisy(1000)
-    y2, first, real = np.append(y[:800], ~y[800:]), [], stages.Stages.first_trial
+    y2, first, real = np.append(y[:800], ~y[800:]), [], schedule.Stages.first_trial
 
     def trial(*arguments):
         first.append(real(*arguments))
         return first[-1]
 
-    monkeypatch.setattr(stages.Stages, "first_trial", trial)
+    monkeypatch.setattr(schedule.Stages, "first_trial", trial)
     found = []
     for labels in y, y2:
         first.clear()

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 
 import kernlogit as kl
-from kernlogit._learn import learning
+from kernlogit._learn import schedule
 
 
 def dated(n_rows=3000):
@@ -31,13 +31,13 @@ def visits(n_patients=300):
 
 @pytest.fixture
 def splits(monkeypatch):
-    found, real = [], learning.hold_out
+    found, real = [], schedule.hold_out
 
     def recorded(*arguments):
         found.append(real(*arguments))
         return found[-1]
 
-    monkeypatch.setattr(learning, "hold_out", recorded)
+    monkeypatch.setattr(schedule, "hold_out", recorded)
     return found
 
 

@@ -14,8 +14,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit
 
 import kernlogit as kl
-from kernlogit._gram.embedding import Embedding
-from kernlogit._learn import learning
+from kernlogit._features.embedding import Embedding
+from kernlogit._learn import schedule
 
 from .tables import customers, records
 
@@ -167,7 +167,7 @@ def test_cv_chooses_C(model, cv):
     ],
 )
 def test_bad_settings_are_refused_before_the_work(monkeypatch, setting, message):
-    monkeypatch.setattr(learning, "Stages", None)
+    monkeypatch.setattr(schedule, "Stages", None)
     with pytest.raises((TypeError, ValueError), match=message):
         kl.learn(X, Y, **setting)
 

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.gaussian_process.kernels import Matern
 
-from kernlogit._data.inference import read_table
 from kernlogit._kernels.table import _LearnedKernel
 from kernlogit._learn.encoding import Encoding
 from kernlogit._learn.parameters import Parameterisation
 from kernlogit._native import f32
+from kernlogit._tables.inference import read_table
 
 from .tables import customers
 

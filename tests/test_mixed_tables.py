@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
-from kernlogit._gram.ngrams import Vocabulary
+from kernlogit._features.tfidf import Vocabulary
 
 from . import reference
 from .frames import pl

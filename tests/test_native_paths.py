@@ -12,9 +12,9 @@ from scipy.special import expit, softmax
 
 import kernlogit as kl
 from kernlogit._base import algebra, parallel
+from kernlogit._features.layouts import aligned_empty
 from kernlogit._fit.kernel_argument import read_rows
 from kernlogit._gram import blocks
-from kernlogit._gram.features import aligned_empty
 from kernlogit._native import f32, f64
 
 from . import reference

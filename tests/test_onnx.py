@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import kernlogit as kl
 
 from .data import blobs
-from .tables import customers
+from .tables import customers, labels_by_every_column
 
 onnx, onnxruntime = map(pytest.importorskip, ["onnx", "onnxruntime"])
 
@@ -98,19 +98,20 @@ def table_feeds(X):
     return feeds
 
 
-@pytest.mark.usefixtures("every_column")
 def test_a_learned_table():
     def table(n_rows, seed):
-        X, y, _ = customers(n_rows, seed)
+        X = customers(n_rows, seed)[0]
         hours = np.random.default_rng(seed).integers(10**6, size=n_rows)
         seen = pd.Timestamp("1899-01-01", tz="UTC") + pd.to_timedelta(hours, "h")
         spent = (X.income * (1 + X.noise / 20) + 1e9).mask(X.calls > 4)
-        return X.assign(seen=seen, spent=spent, kl_0="constant"), y
+        return X.assign(seen=seen, spent=spent, kl_0="constant")
 
-    (X, y), (new, _) = table(300, 0), table(400, 1)
+    X, new = table(600, 0), table(400, 1)
+    y = labels_by_every_column(X.drop(columns="kl_0"))
     new.loc[:3, "colour"] = ["pink", "RED", "", "Dark Green"]
     new.loc[2:30, "income"] = [1e30, -5.0, *[np.nan] * 27]
     model = kl.learn(X, y)
+    assert all(model.importances[name] for name in X.columns[:-1])
     assert [value.name for value in model.to_onnx().graph.input] == list(X)
     beside = kl.fit(X, y, kernel=model.kernel + kl.Linear().on("noise"))
     for each in model, model.compress(X, y, n_centers=10), beside:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 import kernlogit as kl
-from kernlogit._optimize import sampled, strategy
+from kernlogit._optimize import sampled_pairs, strategy
 
 from . import reference
 
@@ -112,15 +112,15 @@ def test_it_is_not_tried_where_newton_is_quicker(n_classes, C):
 
 
 def test_a_correction_that_does_not_shrink_hands_its_point_to_newton(monkeypatch):
-    monkeypatch.setattr(sampled, "_SHRINKING", 1e-9)
+    monkeypatch.setattr(sampled_pairs, "_SHRINKING", 1e-9)
     model = fit(*clusters())
     assert model.result.stages == [SAMPLED, "final"]
     assert model.converged
 
 
 def test_blocks_past_the_memory_go_to_newton(monkeypatch):
-    budget = sampled.Budget
-    monkeypatch.setattr(sampled, "Budget", lambda memory, work: budget(1000, work))
+    budget = sampled_pairs.Budget
+    monkeypatch.setattr(sampled_pairs, "Budget", lambda memory, work: budget(1000, work))
     model = fit(*clusters())
     assert model.result.stages[-1] == "final"
     assert model.converged

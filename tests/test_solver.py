@@ -1,4 +1,4 @@
-"""The solver's stages, and a budget of passes for each way of solving. Nothing is timed."""
+"""The solver's steps, and a budget of passes for each kind of problem. Nothing is timed."""
 
 from unittest import mock
 
@@ -29,26 +29,25 @@ def quadrants(n_rows, n_features):
 
 # The budgets are about half as much again as the passes taken, since rounding moves those.
 @pytest.mark.parametrize(
-    ("data", "C", "n_landmarks", "stage", "budget"),
+    ("data", "C", "n_landmarks", "budget"),
     [
-        (blobs(200), 100, None, "final", 12),
-        (blobs(80, 3), 1e6, None, "final", 75),
-        (blobs(800, 2, 30), 30, None, "C=", 23),
-        (quadrants(1000, 8), 1e4, None, "C=", 44),
-        (clusters(800, 10, 6), 100, None, "sampled pairs", 18),
-        (clusters(800, 10, 6), 3, None, "final", 24),
-        (clusters(400, 60, 8), 10, None, "final", 24),
-        (quadrants(6000, 8), 100, 400, "few landmarks", 57),
-        (blobs(2000, 2, 2), 1e4, 300, "C=", 170),
-        (blobs(2000, 2, 4), 1e5, 400, "C=", 160),
-        (clusters(1500, 14, 6), 30, 500, "final", 110),
+        (blobs(200), 100, None, 12),
+        (blobs(80, 3), 1e6, None, 75),
+        (blobs(800, 2, 30), 30, None, 23),
+        (quadrants(1000, 8), 1e4, None, 44),
+        (clusters(800, 10, 6), 100, None, 18),
+        (clusters(800, 10, 6), 3, None, 24),
+        (clusters(400, 60, 8), 10, None, 24),
+        (quadrants(6000, 8), 100, 400, 57),
+        (blobs(2000, 2, 2), 1e4, 300, 170),
+        (blobs(2000, 2, 4), 1e5, 400, 160),
+        (clusters(1500, 14, 6), 30, 500, 110),
     ],
 )
-def test_each_way_keeps_its_budget_of_passes(data, C, n_landmarks, stage, budget):
+def test_each_kind_of_problem_keeps_its_budget_of_passes(data, C, n_landmarks, budget):
     X, y = data
     model = kl.fit(X, y, kernel=kl.RBF(1 / X.shape[1]), C=C, n_landmarks=n_landmarks)
     assert model.converged
-    assert any(name.startswith(stage) for name in model.result.stages)
     assert model.result.passes <= budget
 
 

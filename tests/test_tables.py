@@ -14,18 +14,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._data.inference import read_table
+from kernlogit._tables.inference import read_table
 
 from .frames import pl
-from .tables import customers, records
+from .tables import customers, labels_by_every_column, records
 
-pytestmark = pytest.mark.usefixtures("every_column")
-X, Y, _ = customers(120)
+X = customers(300)[0]
+Y = labels_by_every_column(X)
 
 
 @pytest.fixture(scope="module")
-def model(every_column):
-    return kl.learn(X, Y)
+def model():
+    found = kl.learn(X, Y)
+    assert all(found.importances.values())
+    return found
 
 
 def csv(frame, **options):

@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import log_loss
 
 import kernlogit as kl
+from kernlogit._features.trees import Trees, binned
 from kernlogit._fit import shuffling
-from kernlogit._gram.trees import Trees, binned
 from kernlogit._learn import ascent, boosting
 from kernlogit._native import trees as native
 

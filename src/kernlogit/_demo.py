@@ -42,7 +42,8 @@ def lifted(X: Array) -> Array:
 def customers(n_rows: int = 2000, seed: int = 0) -> tuple[dict[str, Array], Array]:
     """A made-up raw table. Who leaves turns on a threshold, a bump and a plan."""
     rng = np.random.default_rng(seed)
-    bill, age = np.exp(rng.normal(3.8, 0.5, n_rows)).round(2), rng.integers(18, 80, n_rows)
+    bill = np.exp(rng.normal(3.8, 0.5, n_rows)).round(2)
+    age = rng.integers(18, 80, n_rows)
     plan = rng.choice(["monthly", "yearly", "family"], n_rows)
     scores = 2.5 * (bill > 60) + 2 * np.exp(-np.square((age - 30) / 8)) - 2 * (plan != "monthly")
     table = {
@@ -56,7 +57,8 @@ def customers(n_rows: int = 2000, seed: int = 0) -> tuple[dict[str, Array], Arra
 
 def show_table(axes: list[Axes]) -> None:
     """Learn the table. Draw the columns' shares, then the effects of the three that matter."""
-    (X, y), (new, truth) = customers(), customers(seed=1)
+    (X, y) = customers()
+    (new, truth) = customers(seed=1)
     start = time.perf_counter()
     model = learn(X, y)
     print(

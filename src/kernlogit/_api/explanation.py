@@ -10,15 +10,15 @@ import numpy as np
 from .._base import checks, extras, parallel
 from .._base.progress import progress_bar
 from .._base.types import Array, Data
-from .._data.column_types import Ignored
 from .._data.objects import ObjectRows
 from .._data.rows import DenseRows, Rows, SparseRows
 from .._data.schema import places
-from .._data.table import TableSchema
 from .._explain import display, pieces
 from .._explain.shapley import MOST_EXACT_COLUMNS, shapley_values
+from .._fit.hybrids import used_columns
 from .._fit.predictor import Predictor
-from .._gram.swaps import used_columns
+from .._tables.column_types import Ignored
+from .._tables.table import TableSchema
 
 if TYPE_CHECKING:
     import shap
@@ -60,10 +60,12 @@ class Explanation:
     ) -> None:
         if model.schema.gives_kernel:
             raise TypeError("a model of a precomputed kernel has no columns to explain")
-        self._model, self._n_threads = model, n_threads
+        self._model = model
+        self._n_threads = n_threads
         self._rows = _copied(model.schema.read(X, allow_empty=True))
         self._background = _copied(model.schema.read(background, "background"))
-        rows, function = self._rows, model.function
+        rows = self._rows
+        function = model.function
         with (
             parallel.limit(n_threads),
             progress_bar(progress, "explain", " rows", len(rows)) as show,
@@ -106,7 +108,8 @@ class Explanation:
         >>> kl.fit(X, X[:, 1] > 3).explain([[3, 6]], X).reasons(top=1)[0][0][:2]
         (1, 6.0)
         """
-        values, count = self._for_class(label)[0], checks.whole(top, "top")
+        values = self._for_class(label)[0]
+        count = checks.whole(top, "top")
         sizes = np.abs(values) if label is None else values
         orders = np.argsort(-sizes, axis=1, kind="stable")[:, :count]
         return [
@@ -142,11 +145,13 @@ class Explanation:
         >>> sorted(sorted(found, key=lambda piece: piece[1])[-2:])[0][0]
         2
         """
-        schema, place = self._model.schema, self._column_with_pieces(column)
+        schema = self._model.schema
+        place = self._column_with_pieces(column)
         values, scores, signs = self._for_class(label)
         if isinstance(schema, TableSchema) and isinstance(schema.columns[place], Ignored):
             return [[] for _ in values]
-        usual, found = pieces.cells_of(self._background, place), []
+        usual = pieces.cells_of(self._background, place)
+        found = []
         with (
             parallel.limit(self._n_threads),
             progress_bar(None, "pieces", " rows", len(values)) as show,
@@ -173,8 +178,10 @@ class Explanation:
         with extras.needs("shap", "shap"):
             import shap
 
-        n_rows, cells = len(self.values), self._cells.reshape(self.values.shape[:2])
-        numbers, shown = cells, None
+        n_rows = len(self.values)
+        cells = self._cells.reshape(self.values.shape[:2])
+        numbers = cells
+        shown = None
         if cells.dtype.hasobject:
             numbers, shown = display.for_plots(cells, self._rows)
         return shap.Explanation(
@@ -192,7 +199,8 @@ class Explanation:
 
     def _for_class(self, label: object) -> tuple[Array, list[int], list[int]]:
         """The values for one class in each row; which score that is, and its sign."""
-        classes, count = self._model.classes.tolist(), len(self.values)
+        classes = self._model.classes.tolist()
+        count = len(self.values)
         if label is not None and label not in classes:
             raise ValueError(f"label must be one of {classes[:20]}, got {label!r}")
         if self.values.ndim == 2:
@@ -216,7 +224,8 @@ class Explanation:
         return chosen[0]
 
     def __repr__(self) -> str:
-        how, (n_rows, n_columns) = "exact" if self.exact else "estimated", self.values.shape[:2]
+        how = "exact" if self.exact else "estimated"
+        (n_rows, n_columns) = self.values.shape[:2]
         return f"<kernlogit.Explanation: {n_rows:,} rows, {n_columns:,} columns, {how}>"
 
 

@@ -11,7 +11,7 @@ from .._base.types import DEFAULT_MEMORY, Data, Seed
 from .._data.splits import Validation
 from .._fit.options import Options
 from .._kernels.base import Kernel
-from .._learn import learning
+from .._learn import schedule
 from .._learn.arguments import Arguments
 from .fit import ClassWeight
 from .model import Model, model_of
@@ -102,4 +102,4 @@ def learn(
     )
     data = X, y, sample_weight, groups, time, validation
     given = Arguments(*data, kinds, categorical, monotone, cv, n_landmarks, progress)
-    return model_of(learning.learn(given, options))
+    return model_of(schedule.learn(given, options))

@@ -18,17 +18,17 @@ from .._base.losses import probabilities
 from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, DOUBLE, Array, Data, Matrix, Seed
 from .._compress.compress import DEFAULT_MAX_LOSS, compress
-from .._data.profiles import read_new
-from .._data.table import TableRows
 from .._explain import drift, summary
 from .._explain.report import Report
+from .._features.bits import Packed
 from .._fit import shuffling
 from .._fit.options import Options
 from .._fit.predictor import Fit
-from .._gram.bits import Packed
 from .._kernels.base import Kernel
 from .._learn.refitting import refit
 from .._storage import fields, legacy, npz
+from .._tables.column_stats import read_new
+from .._tables.table import TableRows
 from .explanation import Explanation
 from .posterior import Posterior
 
@@ -425,8 +425,9 @@ class Model(PickledByPublicName, _Cache):
         if type(X).__module__.startswith(("dask.", "dask_expr.")):
             each = partial(self._map, finish=finish, n_threads=n_threads or 1)
             return self._map_lazily(cast("dask.array.Array", X), each)
-        predictor, training = self._fit.predictor, self._fit.training
-        rows = read_new(predictor.schema, X, training.profiles if training else None)
+        predictor = self._fit.predictor
+        training = self._fit.training
+        rows = read_new(predictor.schema, X, training.column_stats if training else None)
         return predictor.predict(rows, finish, n_threads)
 
     def _proba(self, scores: Array, logs: bool = False) -> Array:
@@ -464,7 +465,8 @@ class Model(PickledByPublicName, _Cache):
         return f"held-out log-loss {self.held_out_log_loss:.4f}{constant}, "
 
     def __getstate__(self) -> dict[str, object]:
-        version, result = fields.FORMAT_VERSION, dict(self.result)
+        version = fields.FORMAT_VERSION
+        result = dict(self.result)
         state = vars(self) | {"format_version": version, "result": result, "held_out_proba": None}
         if isinstance(centers := state["centers"], Packed):
             state["centers"] = tuple(centers)  # which names no private class

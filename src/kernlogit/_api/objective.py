@@ -58,9 +58,11 @@ def loss_and_grad(
     """
     K = checks.real_array(K, "K")
     checks.square(K, "K")
-    n, dtype = len(K), SINGLE if K.dtype == SINGLE else DOUBLE
+    n = len(K)
+    dtype = SINGLE if K.dtype == SINGLE else DOUBLE
     K = checks.contiguous(K.T if K.flags.f_contiguous else K, dtype)
-    coef, y = checks.vector(coef, "coef", n), checks.vector(y, "y", n)
+    coef = checks.vector(coef, "coef", n)
+    y = checks.vector(y, "y", n)
     weights = None if sample_weight is None else checks.weights(sample_weight, n)
     penalty = 0.0 if C is math.inf else 1 / checks.penalty_C(C)
     gradient = np.empty(n)
@@ -108,7 +110,8 @@ class Objective:
         sample_weight: ArrayLike | None = None,
         n_threads: int | None = None,
     ) -> None:
-        C, fit_intercept = checks.penalty_C(C), checks.flag(fit_intercept, "fit_intercept")
+        C = checks.penalty_C(C)
+        fit_intercept = checks.flag(fit_intercept, "fit_intercept")
         self._n_threads = n_threads
         with parallel.limit(n_threads):
             _, rows = schema.read_precomputed(K, "K")

@@ -46,8 +46,10 @@ class Posterior(PickledByPublicName):
 
     def __getstate__(self) -> dict[str, Plain]:
         """The model's public fields, and plain arrays."""
-        (fit, centers, lower, root, ones), predictor = self._laplace, self._laplace.fit.predictor
-        rows, schema = centers.points.rows, predictor.schema
+        (fit, centers, lower, root, ones) = self._laplace
+        predictor = self._laplace.fit.predictor
+        rows = centers.points.rows
+        schema = predictor.schema
         model = fields.fields_of(fit, schema.public_centers(predictor.function.centers.rows))
         if schema.gives_kernel:
             kept: object = np.asarray(rows.index)
@@ -67,7 +69,8 @@ class Posterior(PickledByPublicName):
         fields.require_known(state["format_version"], "the pickled posterior")
         model = legacy.model_fields(state["model"])
         fit = fields.fit_from(model | {"result": OptimizeResult(model["result"])})
-        own, kept = fit.predictor.function.centers, state["centers"]
+        own = fit.predictor.function.centers
+        kept = state["centers"]
         if fit.predictor.schema.gives_kernel:
             rows = own.rows[kept]
         elif own.rows.is_table and kept.dtype.hasobject:
@@ -94,7 +97,8 @@ class Posterior(PickledByPublicName):
         n_threads : int, optional
             As in `fit`.
         """
-        fit, predictor = self._laplace.fit, self._laplace.fit.predictor
+        fit = self._laplace.fit
+        predictor = self._laplace.fit.predictor
         rows = predictor.schema.read(X, allow_empty=True)
         if (predictor.schema.gives_kernel and fit.exact) != (diagonal is not None):
             raise ValueError(

@@ -44,7 +44,8 @@ def solve_rows(rows: Array, lower: Array) -> Array:
     pieces = max(8, int(_CALL_WORK / lower.size / dense.PIECE_SIZE))
     for some in slices.spans(len(rows), dense.PIECE_SIZE * pieces):
         for span in _steps(len(lower)):
-            part, corner = rows[some, span], lower[span, span]
+            part = rows[some, span]
+            corner = lower[span, span]
             subtract_product(part, rows[some, : span.start], lower[span, : span.start])
             native.solve_rows(part, corner, _threads_for(part.size * len(corner)))
     return rows
@@ -138,7 +139,8 @@ def curvature_matrix(
 
     It is added to `out` if that is given.
     """
-    panels, offset = [], 0
+    panels = []
+    offset = 0
     for group, factor in enumerate(factors):
         width = factor.shape[1]
         n_panels = max(1, -(-width // dense.PIECE_SIZE))
@@ -152,7 +154,8 @@ def curvature_matrix(
     pairs = np.ascontiguousarray(np.argwhere(np.tri(len(panels), dtype=bool)))
     work = len(diagonals) * (offset**2 / 2 + _PAIR_ROW_COST * len(pairs))
     buffers = np.empty((_threads_for(work), dense.GATHER_ENTRIES), out.dtype)
-    diagonals, roots = np.ascontiguousarray(diagonals.T), np.ascontiguousarray(roots.T)
+    diagonals = np.ascontiguousarray(diagonals.T)
+    roots = np.ascontiguousarray(roots.T)
     for span in slices.spans(len(pairs), max(len(buffers), int(len(pairs) * _CALL_WORK / work))):
         dense.add_curvature(out, panels, pairs[span], diagonals, roots, buffers)
     return out

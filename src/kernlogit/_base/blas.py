@@ -100,7 +100,8 @@ class _SharedHold:
 
     def after_fork(self) -> None:
         """Only the forking thread lives on."""
-        self._lock, self._retrying = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._retrying = False
         self._calls = [thread for thread in self._calls if thread == threading.get_ident()]
         self._lifted &= bool(self._calls)
 

@@ -48,9 +48,12 @@ def minimise(
 
     best = visit(start)
     for direction in (1, -1):
-        stride, moved = step, False
+        stride = step
+        moved = False
         while values[trial := visit(best + direction * stride)] < values[best]:
-            gain, best, moved = 1 - values[trial] / values[best], trial, True
+            gain = 1 - values[trial] / values[best]
+            best = trial
+            moved = True
             if gain < WORTHWHILE / 4 or values[best] * (1 - gain) ** 3 > _WALK_MARGIN * rival:
                 return best, values[best]
             stride = min(_STRIDE_GROWTH * stride, 2 * step, key=abs)

@@ -103,7 +103,8 @@ class Loss:
         return Loss(self.targets[rows], self.weights[rows])
 
     def at(self, scores: Array) -> LossValue:
-        residuals, curvatures = np.empty_like(scores), np.empty_like(scores)
+        residuals = np.empty_like(scores)
+        curvatures = np.empty_like(scores)
         threads = parallel.count(_LOSS_COST * scores.size)
         total = f64.loss(scores, self.targets, self.weights, residuals, curvatures, threads)
         return LossValue(total, residuals, Curvature(curvatures))

@@ -13,7 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from .._native import cpu
 
-_CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 @cache

@@ -82,7 +82,8 @@ class _Crowding:
         if since_last > _STALL_SPACING * (now - start):
             return wanted
         again = start < self._until + self._rest
-        self._stall, self._most = now - start, wanted // 2
+        self._stall = now - start
+        self._most = wanted // 2
         self._rest = min(max(_REST * self._stall, 2 * self._rest * again), _LONGEST_REST_SECONDS)
         self._until = now + self._rest
         return self._most
@@ -107,7 +108,8 @@ def count_outside(work: int, n_threads: int | None) -> int:
 def count_for_request(work: int, n_threads: int | None) -> int:
     """The same for predicting a few rows, which a server may be asked for in quick succession."""
     global _last_request
-    earlier, _last_request = _last_request, time.perf_counter()
+    earlier = _last_request
+    _last_request = time.perf_counter()
     return count_outside(work * (2 if _last_request - earlier < _AWAKE_SECONDS else 1), n_threads)
 
 

@@ -14,7 +14,8 @@ class _Call:
     """Pickles as the result of a call, and stands in for that result until then."""
 
     def __init__(self, function: Callable[..., Callable[..., object]], *arguments: object) -> None:
-        self._function, self._arguments = function, arguments
+        self._function = function
+        self._arguments = arguments
 
     def __call__(self) -> object:
         return self._function(*(getattr(a, "target", a) for a in self._arguments))()

@@ -48,7 +48,8 @@ def compress(
             raise MemoryError(
                 f"max_memory allows {most:,} centers to be chosen, not {size:,}; raise it"
             )
-        scores, kept = checked_scores(full, data, function), np.flatnonzero(data.weights)
+        scores = checked_scores(full, data, function)
+        kept = np.flatnonzero(data.weights)
         rng = np.random.default_rng(options.seed)
         whole = Distillation(full, data[kept], scores[kept], options, rng, show, _SAMPLED_ROWS)
         found = divergence = None
@@ -59,7 +60,8 @@ def compress(
             )
         elif size < len(function.coef):
             found = whole.polished(whole.grown(whole.constant(), size), _STEPS_OF_RUNS)
-        small, held_out = full, divergence is not None
+        small = full
+        held_out = divergence is not None
         if found is not None:
             small = whole.fitted(found, found.centers.rows, whole.data, options)
             if divergence is None:

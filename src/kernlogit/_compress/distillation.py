@@ -16,8 +16,8 @@ from .._data.rows import Rows
 from .._fit.options import Options
 from .._fit.predictor import Expansion, Fit
 from .._fit.train import train
-from .._gram.derivatives import has_derivative
-from .choosing import better_rows
+from .candidates import better_rows
+from .derivatives import has_derivative
 from .moving import moved
 
 COARSE_TOL = 1e-2
@@ -56,14 +56,16 @@ class Distillation:
 
     def constant(self) -> Expansion:
         full = self.full.predictor.solved
-        centers, linear = full.centers.like(self.data.rows[:0]), full.linear
+        centers = full.centers.like(self.data.rows[:0])
+        linear = full.linear
         logs = np.log(self.data.totals[self.data.present])
         intercept = (np.diff(logs) if len(logs) == 2 else logs) * self.full.fit_intercept
         return Expansion(centers, np.zeros((0, len(intercept))), intercept, linear)
 
     def grown(self, current: Expansion, size: int) -> Expansion:
         """Doubling the centers each round."""
-        data, options = self._sample(size), self.options.coarse(COARSE_TOL)
+        data = self._sample(size)
+        options = self.options.coarse(COARSE_TOL)
         while (count := len(current.coef)) < size:
             self.show(f"choosing {size} centers")
             goal = size
@@ -84,19 +86,22 @@ class Distillation:
         return moved(current, data, self.C, self.full.fit_intercept, runs, self.rng, self.show)
 
     def fitted(self, start: Expansion, centers: Rows, data: Dataset, options: Options) -> Fit:
-        kernel, warm = self.full.predictor.kernel, start if len(start.coef) else None
+        kernel = self.full.predictor.kernel
+        warm = start if len(start.coef) else None
         return train(data, kernel, centers, [self.C], options, warm)[0]
 
     def _sample(self, size: int) -> Dataset:
         """Of many rows, some of those in doubt. Their labels would be too noisy to move by, so
         they carry the full model's probabilities."""
-        data, count = self.data, max(self.most_rows, _ROWS_PER_CENTER * size)
+        data = self.data
+        count = max(self.most_rows, _ROWS_PER_CENTER * size)
         if len(data) <= count:
             return data
         proba = probabilities(self.scores)
         shares = np.zeros((len(data), len(data.classes)))
         shares[:, data.present] = proba + TINY
-        doubts, soft = np.sqrt(1 - proba.max(axis=1)), Labels(data.classes, shares)
+        doubts = np.sqrt(1 - proba.max(axis=1))
+        soft = Labels(data.classes, shares)
         return replace(data, labels=soft).thinned(
             doubts + doubts.mean() / 4 + TINY, count, self.rng
         )

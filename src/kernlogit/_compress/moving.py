@@ -10,12 +10,15 @@ from scipy.optimize import Bounds, minimize
 from .._base import algebra, slices
 from .._base.types import DOUBLE, SINGLE, TINY, Array
 from .._data.dataset import Dataset
+from .._features.embedding import Embedding, slopes_at
+from .._features.maps import NonNegative
 from .._fit.predictor import Expansion
 from .._gram import blocks
-from .._gram.derivatives import by_columns
 from .._gram.operators import single_helps
-from .choosing import pooled_hessian
-from .coordinates import Coordinates
+from .._gram.points import Points
+from .._tables.column_types import Number
+from .candidates import pooled_hessian
+from .derivatives import by_columns
 
 _MEMORY = 30
 # A run that lowers J by less than this is the last.
@@ -28,6 +31,50 @@ _LEAST_CURVATURE = 0.03
 _MOVE_FACTOR = 3
 # Damping, against the Hessian's diagonal. Multipliers that cancel do not survive a move.
 _DAMPING = 3e-3
+
+
+class Coordinates:
+    """A table's numbers move by their places among the knots, where the warps are about even.
+
+    Its categories, dates and missing values stay. Plain numbers move as they are.
+    """
+
+    def __init__(self, centers: Points) -> None:
+        self._values = centers.rows.dense().copy()
+        table = centers.formula.table
+        steps = [step for term in centers.formula.terms for step in term.maps]
+        self._knots = {
+            feature.column: np.array(feature.knots)
+            for step in steps
+            if isinstance(step, Embedding)
+            for feature in step.features
+            if feature.knots and isinstance(step.table.columns[feature.column], Number)
+        }
+        self.start = self._values.copy()
+        self.low, self.high = np.full((2, self.start.shape[1]), [[-np.inf], [np.inf]])
+        if any(isinstance(step, NonNegative) for step in steps):
+            self.low = np.minimum(self.start.min(axis=0), 0)
+        for column, knots in self._knots.items():
+            self.start[:, column] = np.interp(self.start[:, column], knots, range(len(knots)))
+            self.low[column] = 0
+            self.high[column] = len(knots) - 1
+        self.free = ~np.isnan(self.start)
+        if table:
+            self.free &= np.isin(range(len(table.columns)), list(self._knots))
+            # The readings of one cell could not move apart.
+            self.free &= np.bincount(table.owners)[table.owners] == 1
+
+    def values(self, places: Array) -> Array:
+        values = np.clip(places, self.low, self.high)
+        for column, knots in self._knots.items():
+            values[:, column] = np.interp(values[:, column], range(len(knots)), knots)
+        return np.where(self.free, values, self._values)
+
+    def pull_back(self, places: Array, by_value: Array) -> Array:
+        places = np.clip(places, self.low, self.high)
+        for column, knots in self._knots.items():
+            by_value[:, column] *= slopes_at(places[:, column], np.arange(len(knots)), knots)
+        return by_value * self.free
 
 
 def moved(
@@ -72,10 +119,14 @@ class Run:
         fit_intercept: bool,
         rng: np.random.Generator,
     ) -> None:
-        self._start, self._C, self._fit_intercept = start, C, fit_intercept
-        centers, self._coordinates = start.centers, Coordinates(start.centers)
+        self._start = start
+        self._C = C
+        self._fit_intercept = fit_intercept
+        centers = start.centers
+        self._coordinates = Coordinates(start.centers)
         self._dtype = SINGLE if single_helps(centers, len(data) * len(centers), 0) else DOUBLE
-        rows, loss = centers.like(data.rows), data.loss()
+        rows = centers.like(data.rows)
+        loss = data.loss()
         spans = list(slices.row_blocks(len(data), 4 * len(centers.formula.terms) * len(centers)))
         self._strips = [
             (rows[span].astype(self._dtype), loss[span], start.linear_scores(data.rows[span]))
@@ -86,7 +137,8 @@ class Run:
         hessian = pooled_hessian(rows, centers, curvature, C)[first:, first:].copy()
         hessian.flat[:: len(hessian) + 1] *= 1 + _DAMPING
         self._lower = np.tril(hessian) if algebra.cholesky(hessian) else np.eye(len(hessian))
-        squares, columns = np.zeros_like(self._coordinates.start), centers.astype(self._dtype)
+        squares = np.zeros_like(self._coordinates.start)
+        columns = centers.astype(self._dtype)
         for _ in range(_PROBES):
             noise = np.sqrt(curvature.diagonal) * rng.standard_normal(curvature.weights.shape)
             partials = sum(
@@ -100,7 +152,8 @@ class Run:
         self.origin = np.zeros(self._n_linear + squares.size)
 
     def bounds(self) -> Bounds | None:
-        coordinates, moves = self._coordinates, self._scales > 0
+        coordinates = self._coordinates
+        moves = self._scales > 0
         if np.isinf(coordinates.low).all():
             return None
         edges = (
@@ -129,9 +182,11 @@ class Run:
     def value_and_gradient(self, steps: Array) -> tuple[float, Array]:
         centers, coef, intercept, *_ = self.at(steps)
         by_coef = blocks.values(centers) @ coef / self._C
-        value, by_intercept = float(np.vdot(coef, by_coef)) / 2, np.zeros_like(intercept)
+        value = float(np.vdot(coef, by_coef)) / 2
+        by_intercept = np.zeros_like(intercept)
         by_value = by_columns(centers, centers, coef @ coef.T / self._C)
-        centers, coef = centers.astype(self._dtype), coef.astype(self._dtype)
+        centers = centers.astype(self._dtype)
+        coef = coef.astype(self._dtype)
         for rows, loss, offsets in self._strips:
             K = blocks.values(rows, centers)
             found = loss.at((K @ coef).astype(DOUBLE) + offsets + intercept)

@@ -50,10 +50,12 @@ class Judge(NamedTuple):
         excess = each.sum() + _MARGIN_STANDARD_ERRORS * each.std() * math.sqrt(len(each))
         loss = held.losses.sum()
         if share:  # a copy has its twin's label, which only the full model may recall
-            rows, own = pilot.data, pilot.losses.sum()
+            rows = pilot.data
+            own = pilot.losses.sum()
             rise = rows.loss(pilot.full.predictor.present).at(small.scores(rows.rows)).total - own
             scale = share / (1 - share) * held.data.weights.sum() / rows.weights.sum()
-            excess, loss = excess + scale * max(0.0, rise), loss + scale * own
+            excess = excess + scale * max(0.0, rise)
+            loss = loss + scale * own
         return max(0.0, float(excess / (loss + TINY)))
 
 
@@ -64,12 +66,16 @@ def smallest(
     if most < 1 or (judge := _judge(whole, landmarks)) is None:
         warn("there are too few centers or rows to judge a smaller model by; pass n_centers")
         return None, None
-    pilot, size = judge.pilot, min(2, most)
-    found, tried = pilot.constant(), []
+    pilot = judge.pilot
+    size = min(2, most)
+    found = pilot.constant()
+    tried = []
     while True:
-        before, found = len(found.coef), pilot.grown(found, size)
+        before = len(found.coef)
+        found = pilot.grown(found, size)
         work = min(len(pilot.data), _SAMPLED_ROWS) * size * found.centers.cost
-        n_steps, divergence = min(int(_MOVING_WORK / work), _STEP_RANGE[1]), judge.divergence(found)
+        n_steps = min(int(_MOVING_WORK / work), _STEP_RANGE[1])
+        divergence = judge.divergence(found)
         if n_steps >= _STEP_RANGE[0] and allowed < divergence < _MOVING_GAIN * allowed:
             divergence = judge.divergence(found := pilot.polished(found, [n_steps]))
         tried.append((found, divergence))
@@ -84,14 +90,16 @@ def smallest(
 
 
 def _judge(whole: Distillation, landmarks: Rows | None) -> Judge | None:
-    data, seed = whole.data, whole.options.seed
+    data = whole.data
+    seed = whole.options.seed
     groups = duplicates.grouped(data, np.ones(len(data)), seed).of_row
     folds = splits.stratified(data, groups, _FOLDS, seed)
     seen, test = splits.with_every_class(data, *folds[-1])
     if not len(test):
         return None
     whole.show("fitting without the held-out rows")
-    kernel, options = whole.full.predictor.kernel, whole.options.coarse(COARSE_TOL**2)
+    kernel = whole.full.predictor.kernel
+    options = whole.options.coarse(COARSE_TOL**2)
     full = train(data[seen], kernel, landmarks, [whole.C], options)[0].predictor.solved
     pilot, held_out = (
         replace(whole, data=data[x], scores=full.scores(data.rows[x]), most_rows=_SAMPLED_ROWS)

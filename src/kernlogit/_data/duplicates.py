@@ -54,7 +54,8 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
     """Whole `weights` are counts, if no row occurs twice with the same label."""
     numbers: dict[bytes, int] = {}
     distinct = np.array([numbers.setdefault(key, len(numbers)) for key in rows.keys()])  # noqa: SIM118
-    first, n_rows = np.unique(distinct, return_index=True)[1], len(rows)
+    first = np.unique(distinct, return_index=True)[1]
+    n_rows = len(rows)
     once_each = np.diff(np.sort(distinct * len(labels.classes) + labels.hard())).all()
     counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
     few = len(first) <= _FEW_DISTINCT_ROWS and counts.sum() >= _LEAST_MEAN_REPEATS * len(first)
@@ -63,7 +64,8 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
             return Duplicates(originals, np.zeros(n_rows, bool), np.ones(n_rows))
         return Duplicates(distinct, np.ones(n_rows, bool), counts)
     differs = (labels.values != labels.values[first[distinct]]).reshape(n_rows, -1).any(axis=1)
-    disagrees, repeats = np.bincount(distinct, differs) > 0, np.bincount(distinct, counts) > 1
+    disagrees = np.bincount(distinct, differs) > 0
+    repeats = np.bincount(distinct, counts) > 1
     by_chance = _repeat_by_chance(rows[first], repeats, disagrees)[distinct]
     return Duplicates(distinct, by_chance, np.where(by_chance, counts, 1))
 
@@ -95,9 +97,11 @@ def _repeat_by_chance(rows: Rows, repeats: Array, disagrees: Array) -> Array:
     """
     if not disagrees.any():
         return disagrees
-    rarity, by_chance = np.zeros(np.count_nonzero(repeats)), repeats.copy()
+    rarity = np.zeros(np.count_nonzero(repeats))
+    by_chance = repeats.copy()
     for column in rows.dense().T if rows.is_dense else ():
-        ordered, own = np.sort(column), column[repeats]
+        ordered = np.sort(column)
+        own = column[repeats]
         rarity -= np.log(ordered.searchsorted(own, "right") - ordered.searchsorted(own))
     ranks = np.unique(rarity.round(6), return_inverse=True)[1]
     excess = np.cumsum(np.bincount(ranks, disagrees[repeats] - _DISAGREEING_FRACTION))
@@ -141,7 +145,8 @@ def split(found: Duplicates, seed: int) -> tuple[Array, Array]:
 
 def grouped(data: Dataset, sample_weights: Array, seed: int) -> Groups:
     """`sample_weights` are the user's own, before any class weights."""
-    kept, of_row = np.flatnonzero(data.weights), np.full(len(data), -1)
+    kept = np.flatnonzero(data.weights)
+    of_row = np.full(len(data), -1)
     data = data.weighted_rows()
     found = find(data.rows, data.labels, sample_weights[kept])
     rows, groups = split(found, seed)
@@ -151,7 +156,8 @@ def grouped(data: Dataset, sample_weights: Array, seed: int) -> Groups:
 
 def class_weights(data: Dataset, groups: Array) -> Array:
     """The weight of each class in each group."""
-    n_rows, values = len(data), data.labels.values
+    n_rows = len(data)
+    values = data.labels.values
     if values.ndim == 2:
         return sparse.csr_array((data.weights, (groups, np.arange(n_rows)))) @ values
     shape = groups.max() + 1, len(data.classes)

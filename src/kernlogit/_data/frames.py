@@ -152,7 +152,8 @@ def match_names(
     """The position among `names` of each column that a model uses. Case and spaces may differ."""
     where = {label: place for place, label in enumerate(restore_renamed(names, list(wanted)))}
     others = sorted(where.keys() - wanted.keys())
-    found, absent = {}, []
+    found = {}
+    absent = []
     for label, is_used in wanted.items():
         alike = [label] if label in where else [o for o in others if _key(o) == _key(label)]
         if len(alike) == 1:
@@ -256,7 +257,8 @@ def _cells_of(row: object) -> Sequence[object]:
 
 
 def _from_columns(columns: Mapping[object, object] | Mapping[str, Array], name: str) -> Frame:
-    names, sources = _unique_names(list(columns), name), list(map(_source, columns.values()))
+    names = _unique_names(list(columns), name)
+    sources = list(map(_source, columns.values()))
     for label, source in zip(names, sources, strict=True):
         if len(source.shape) not in (1, 2) or len(source) != len(sources[0]):
             raise ValueError(

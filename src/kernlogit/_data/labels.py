@@ -17,9 +17,8 @@ from .._base import checks
 from .._base.types import DOUBLE, Array
 from .._base.warnings import warn
 from .frames import column_names
-from .levels import merge_spellings
 from .schema import feature_names
-from .spelling import is_blank, is_missing, text_key
+from .spelling import is_blank, is_missing, merge_spellings, text_key
 
 # Probabilities that were stored in float32, or printed to six digits, sum to 1 within this.
 _SUM_TOLERANCE = 1e-5
@@ -155,7 +154,8 @@ def _warn_of_slips(labels: list[str], counts: Array) -> None:
     """Of a very rare label that looks like a common one. It may yet be a class, as "A+" is."""
     by_key = {text_key(label): label for label in labels}
     for place in np.flatnonzero(counts <= min(_MOST_SLIPS, _SLIP_FRACTION * counts.max())):
-        label, key = labels[place], text_key(labels[place])
+        label = labels[place]
+        key = text_key(labels[place])
         common = map(text_key, compress(labels, _SLIP_FRACTION * counts >= counts[place]))
         same_digits = [each for each in common if _DIGIT.findall(each) == _DIGIT.findall(key)]
         for alike in difflib.get_close_matches(key, same_digits, 1, _LEAST_LIKENESS):
@@ -289,7 +289,8 @@ def _named_columns(
 
 def _column_order(classes: Sequence[object], own: Sequence[object] | None) -> list[int] | slice:
     """Where each class stands among a frame's own column names. Else `classes` renames them."""
-    wanted, names = list(map(str, classes)), list(map(str, own or ()))
+    wanted = list(map(str, classes))
+    names = list(map(str, own or ()))
     if sorted(wanted) == sorted(names) and len(set(names)) == len(names):
         return list(map(names.index, wanted))
     unnamed = names == list(map(str, range(len(names))))

@@ -46,7 +46,8 @@ class Moments(NamedTuple):
         """The moments of both sets of rows, with no cancellation (Chan, Golub and LeVeque 1979)."""
         if not (self.weight and other.weight):
             return self if self.weight else other
-        total, shift = self.weight + other.weight, other.mean - self.mean
+        total = self.weight + other.weight
+        shift = other.mean - self.mean
         between = np.square(shift) * self.weight * (other.weight / total)
         mean = self.mean + shift * (other.weight / total)
         return Moments(total, mean, self.squares + other.squares + between)

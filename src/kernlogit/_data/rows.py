@@ -157,7 +157,8 @@ class Rows:
 class DenseRows(Rows):
     """An array of any real type and layout, which may be memory-mapped."""
 
-    block_limit, is_dense = None, True
+    block_limit = None
+    is_dense = True
 
     @property
     def cost(self) -> int:
@@ -176,7 +177,8 @@ class SparseRows(Rows):
     def _row_bytes(self) -> Iterator[bytes]:
         X = self.compressed().copy()
         X.eliminate_zeros()
-        indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
+        indices = X.indices.astype(np.int64)
+        spans = map(slice, X.indptr[:-1], X.indptr[1:])
         return (indices[span].tobytes() + X.data[span].tobytes() for span in spans)
 
     def moments(self, weights: Array) -> Moments:

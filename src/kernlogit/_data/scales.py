@@ -83,10 +83,12 @@ def _distances(sample: Rows, columns: Array | slice) -> tuple[Array, Array, Arra
     # The median of a sparse column is zero, unless it is mostly filled.
     filled = np.bincount(entries.col, minlength=len(columns)) > len(sample) / 2
     distances, owners, medians = _dense_distances(entries.tocsc()[:, filled].toarray())
-    others, sizes = ~filled[entries.col], np.zeros(len(columns))
+    others = ~filled[entries.col]
+    sizes = np.zeros(len(columns))
     distances = np.append(distances, np.abs(entries.data[others]))
     owners = np.append(np.flatnonzero(filled)[owners], entries.col[others])
-    order, sizes[filled] = np.lexsort((distances, owners)), medians
+    order = np.lexsort((distances, owners))
+    sizes[filled] = medians
     return distances[order], owners[order], sizes
 
 

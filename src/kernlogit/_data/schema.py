@@ -47,12 +47,14 @@ class Schema:
         return self.read(X, "X_train")
 
     def require_names(self, X: object, name: str) -> None:
-        names, expected = feature_names(X), self.names
+        names = feature_names(X)
+        expected = self.names
         if names is None or expected is None or names == expected:
             return
         if (names := frames.restore_renamed(names, expected)) == expected:
             return
-        missing, unexpected = sorted({*expected} - {*names}), sorted({*names} - {*expected})
+        missing = sorted({*expected} - {*names})
+        unexpected = sorted({*names} - {*expected})
         if missing or unexpected or len(names) != len(expected):
             raise ValueError(
                 f"{name} has the wrong columns: "

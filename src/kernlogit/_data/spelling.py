@@ -1,4 +1,4 @@
-"""What one cell means: nothing, a number, an instant or a level."""
+"""What one cell means: nothing, a number, an instant or a level; and which spellings agree."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,9 @@ _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"\+?(-?)0*+(\d++)(\.0*+)?", re.ASCII)
 _SPACE_BESIDE_A_NON_DIGIT = re.compile(r"(?<!\d) | (?!\d)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+# The rows that make a spelling common, as a fraction of those of its level's commonest spelling.
+_COMMON_FRACTION = 0.2
+_MOST_LETTERS_IN_A_CODE = 2
 
 
 def is_missing(cell: object) -> bool:
@@ -118,3 +122,46 @@ def number_key(text: str) -> str | None:
         return f"{value:.7g}"
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] + whole[2] if whole else f"{value:.17g}"
+
+
+class Merged(NamedTuple):
+    """The level that each spelling in a column stands for."""
+
+    level_of: dict[str, str]  # for each text, the commonest spelling of its level
+    keeps_case: bool
+    contested: list[str]  # words that were merged by case, though each of them is common
+
+
+def merge_spellings(counts: Mapping[str, float]) -> Merged:
+    """`counts` has the number of rows of each text."""
+    cased = _grouped(counts, counts, keep_case=True)
+    totals = {texts[0]: sum(counts[text] for text in texts) for texts in cased}
+    folded = _grouped(totals, totals, keep_case=False)
+    common = (
+        [text for text in texts if totals[text] >= max(2, _COMMON_FRACTION * totals[texts[0]])]
+        for texts in folded
+        if len(texts) > 1
+    )
+    rivals = [texts for texts in common if len(texts) > 1]
+    words = [texts for texts in rivals if not _are_codes(texts)]
+    keeps_case = bool(rivals) and not words
+    first = {text: text if keeps_case else texts[0] for texts in folded for text in texts}
+    level_of = {text: first[texts[0]] for texts in cased for text in texts}
+    return Merged(level_of, keeps_case, words[0] if words else [])
+
+
+def _grouped(texts: Iterable[str], counts: Mapping[str, float], keep_case: bool) -> list[list[str]]:
+    """The texts of each key, the commonest first."""
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(text_key(text, keep_case=keep_case), []).append(text)
+    return [sorted(group, key=lambda text: (-counts[text], text)) for group in groups.values()]
+
+
+def _are_codes(texts: list[str]) -> bool:
+    """Whether texts that differ by case are too short, or too oddly cased, to be one word.
+
+    A name such as "McCoy" has one odd spelling. Genotypes such as "AaBb" and "aaBb" have more.
+    """
+    odd = [t for t in texts if t not in (t.lower(), t.upper(), t.title(), t.capitalize())]
+    return sum(map(str.isalpha, texts[0])) <= _MOST_LETTERS_IN_A_CODE or len(odd) > 1

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._base.types import Array
 from .._data import spelling
-from .._data.column_types import Date, Number
-from .._data.column_types.numbers import LARGEST
 from .._data.rows import Rows
-from .._data.table import TableRows
+from .._tables.column_types import Date, Number
+from .._tables.column_types.numbers import LARGEST
+from .._tables.table import TableRows
 
 
 def cell_text(cell: object) -> str:

@@ -8,11 +8,11 @@ import numpy as np
 
 from .._base import checks, parallel
 from .._base.types import Array
-from .._data.column_types import Category, Ignored, Number, Ordinal, Text, Vector
-from .._data.column_types.numbers import LARGEST
 from .._data.rows import Rows, spread
-from .._data.table import TableRows
 from .._fit.predictor import Predictor
+from .._tables.column_types import Category, Ignored, Number, Ordinal, Text, Vector
+from .._tables.column_types.numbers import LARGEST
+from .._tables.table import TableRows
 
 _AVERAGED_ROWS = 200
 _MOST_LEVELS = 12

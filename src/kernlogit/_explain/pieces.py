@@ -6,26 +6,34 @@ and understanding convolutional networks". A letter is replaced, as in in-silico
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import slices
-from .._base.types import Array
+from .._base.types import TINY, Array
 from .._data.column import Column
 from .._data.objects import ObjectRows
 from .._data.rows import Rows
-from .._data.table import TableRows
-from .._fit.predictor import Predictor
-from .words import Words
+from .._features.sparse_blocks import ID_BITS
+from .._features.tfidf import LETTER_LENGTHS
+from .._fit.predictor import LinearPart, Predictor
+from .._tables.column_types.pooled import UNSPACED
+from .._tables.table import TableRows
 
 KINDS = "text", "sequence", "vector"
 # The other letters that a letter is replaced by: the commonest in the background.
 _REPLACEMENTS = 3
 # Pieces that overlap count an effect more than once, so all may shrink, but no further.
 _LEAST_SHRINK_FACTOR = 0.05
+# No term reaches further from a word than this number of other words.
+_REACH_WORDS = max(LETTER_LENGTHS)
+# The zero-width non-joiner and joiner, which stand inside Persian and Indic words.
+_JOINERS = "\u200c\u200d"
 
 
 class Pieces(NamedTuple):
@@ -44,16 +52,19 @@ def shared_out(
     model: Predictor, row: Rows, column: int, usual: Array, score: int, total: float
 ) -> list[tuple[str | int, float]]:
     """For one row and one of its scores. `usual` are the column's cells in the background."""
-    (cell,), kind = cells_of(row, column), list(model.schema.kinds.values())[column]
+    (cell,) = cells_of(row, column)
+    kind = list(model.schema.kinds.values())[column]
     linear = model.function.linear
     names: list[str] | list[int]
     if kind == "text" and linear and column not in model.function.centers.formula.compared_columns:
         words = Words(cell)
-        names, falls = words.names, words.falls(linear, column, score)
+        names = words.names
+        falls = words.falls(linear, column, score)
     else:
         cut = {"text": _words, "sequence": _letters}.get(kind, _entries)
         pieces = cut(cell, usual)
-        names, falls = pieces.names, _falls(model, row, column, pieces, score)
+        names = pieces.names
+        falls = _falls(model, row, column, pieces, score)
     if not names:
         return []
     falls *= np.clip(total / falls.sum(), _LEAST_SHRINK_FACTOR, 1) if falls.sum() * total > 0 else 1
@@ -102,3 +113,70 @@ def _with_cells(row: Rows, column: int, cells: Array) -> Rows:
     changed = TableRows(values, row.table, row.pools)
     row.table.fill(changed, column, Column(cells))
     return changed
+
+
+class Words:
+    """A text, cut into words, marks of punctuation, and characters of unspaced scripts."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._found = list(_pattern(text).finditer(text))
+        self._places: dict[str, list[int]] = {}
+        for place, word in enumerate(self._found):
+            self._places.setdefault(word[0].casefold(), []).append(place)
+        self.names = [self._found[places[0]][0] for places in self._places.values()]
+
+    def whole_texts(self) -> Iterator[str]:
+        """The text without each different word."""
+        for places in self._places.values():
+            yield self._excerpt(range(len(self._found)), set(places))
+
+    def falls(self, linear: LinearPart, column: int, score: int) -> Array:
+        """How far one score falls without each different word.
+
+        Only the terms around a word change, so the time is in proportion to the text's length.
+        """
+        before = np.empty(len(self.names), object)
+        after = np.empty(len(self.names), object)
+        for number, places in enumerate(self._places.values()):
+            near = sorted({other for place in places for other in self._around(place)})
+            before[number] = self._excerpt(near, set())
+            after[number] = self._excerpt(near, set(places))
+        falls = np.zeros(len(self.names))
+        for number, vocabulary in linear.blocks.vocabularies.items():
+            block = linear.blocks.blocks[number]
+            if column not in block.columns:
+                continue
+            by_letters = block.kind == "letters"
+            coef = linear.coef[linear.ids >> ID_BITS == number, score] * block.amplitude**0.5
+            counts = vocabulary.counts(np.array([self._text], object), by_letters).toarray()[0]
+            changes = vocabulary.counts(after, by_letters) - vocabulary.counts(before, by_letters)
+            words, terms = changes.tocoo().coords
+            old = vocabulary.weights(counts, np.arange(len(counts)))
+            new = vocabulary.weights(counts[terms] + changes.data, terms)
+            sums = old @ coef + np.bincount(words, (new - old[terms]) * coef[terms], len(falls))
+            squares = old @ old + np.bincount(words, new**2 - old[terms] ** 2, len(falls))
+            # A term weighs at least 1, so anything less is the rounding of a text with none left.
+            without = np.where(squares > 0.5, sums / np.sqrt(squares.clip(TINY)), 0)
+            falls += old @ coef / (np.linalg.norm(old) or 1) - without
+        return falls
+
+    def _around(self, place: int) -> range:
+        return range(max(0, place - _REACH_WORDS), min(place + _REACH_WORDS + 1, len(self._found)))
+
+    def _excerpt(self, places: Iterable[int], blanked: set[int]) -> str:
+        """Those words, with a space between any two that do not touch in the text."""
+        parts: list[str] = []
+        end = 0
+        for place in places:
+            word = self._found[place]
+            parts += " " * (word.start() > end), " " if place in blanked else word[0]
+            end = word.end()
+        return "".join(parts)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    """Python's \\w leaves out combining marks, and so the vowels of Indic scripts."""
+    marks = _JOINERS + "".join(sorted(x for x in set(text) if unicodedata.category(x)[0] == "M"))
+    run = rf"(?:[^\W{UNSPACED}][{marks}]*+)++"
+    return re.compile(rf"{run}(?:['\u2019]{run})*|\S[{marks}]*+")

@@ -17,9 +17,9 @@ from scipy import sparse
 from .._base import slices
 from .._base.types import Array
 from .._data.rows import Rows
+from .._features.sparse_blocks import SparseBlocks
+from .._fit.hybrids import make_walks, used_columns
 from .._fit.predictor import Expansion, LinearPart
-from .._gram.linear import SparseBlocks
-from .._gram.swaps import make_walks, used_columns
 
 MOST_EXACT_COLUMNS = 8
 # Each background row has a pair of orders, or more if there would be fewer pairs than this.
@@ -92,7 +92,8 @@ def _routes(
 def _of_kernel(
     function: Expansion, rows: Rows, background: Rows, routes: Routes, count_row: Callable[[], None]
 ) -> Array:
-    hybrids, found = function.hybrids(background.joined([rows])), []
+    hybrids = function.hybrids(background.joined([rows]))
+    found = []
     per_row = routes.weights.shape[1] * max(len(function.coef), 128 * function.coef.shape[1])
     for span in slices.spans(len(rows), max(1, int(_VALUES_AT_ONCE / per_row))):
         row, route = np.mgrid[span, : len(routes.starts)].reshape(2, -1)
@@ -110,7 +111,8 @@ def _of_pairs(linear: LinearPart, rows: Rows, background: Rows) -> Array:
     levels = tuple(block for block in linear.blocks.blocks if block.kind == "levels")
     pairs = [(number, x.columns) for number, x in enumerate(levels) if len(x.columns) == 2]
     linear = linear._replace(blocks=SparseBlocks(levels))
-    own, others = rows.dense()[:, np.newaxis], background.dense()
+    own = rows.dense()[:, np.newaxis]
+    others = background.dense()
     for column in {column for _, columns in pairs for column in columns}:
         hybrids = np.where(np.arange(rows.n_columns) == column, own, others)
         scores = linear.by_block(rows.holding(hybrids.reshape(-1, rows.n_columns)))

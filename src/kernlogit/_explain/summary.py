@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.column_types import Ignored
-from .._data.table import TableSchema
+from .._features.ramps import Ramps
 from .._fit.predictor import Fit
-from .._gram.ramps import Ramps
+from .._tables.column_types import Ignored
+from .._tables.table import TableSchema
 from .report import Report, percent
 
 # A model is better than a constant if it gains this number of standard errors.
@@ -33,7 +33,8 @@ class _Column(NamedTuple):
 
 def summary(fit: Fit, importances: Mapping[str | int, float] | None) -> Report:
     """Without `importances`, as for sparse rows, no column is listed."""
-    model, held_out = fit.predictor, fit.training and fit.training.held_out
+    model = fit.predictor
+    held_out = fit.training and fit.training.held_out
     trees = model.function.any_trees
     n_trees = len(trees.trees.values) if trees else 0
     columns = _columns(fit, importances) if importances else {}
@@ -69,7 +70,8 @@ def _beats_constant(fit: Fit) -> bool | None:
 
 
 def _of_scores(fit: Fit) -> Iterator[str]:
-    loss, held_out = fit.held_out_log_loss, fit.training and fit.training.held_out
+    loss = fit.held_out_log_loss
+    held_out = fit.training and fit.training.held_out
     if loss is None:
         yield "No rows were held out, so nothing here says how well this model predicts."
         return
@@ -88,7 +90,8 @@ def _of_scores(fit: Fit) -> Iterator[str]:
 
 
 def _of_size(fit: Fit, n_trees: int) -> Iterator[str]:
-    function, classes = fit.predictor.function, fit.predictor.classes.tolist()
+    function = fit.predictor.function
+    classes = fit.predictor.classes.tolist()
     named = ", ".join(map(repr, classes[:_MOST_NAMED_CLASSES]))
     more = f" and {len(classes) - _MOST_NAMED_CLASSES} more" * (len(classes) > _MOST_NAMED_CLASSES)
     yield f"{'Labels' if fit.predictor.multilabel else 'Classes'}: {named}{more}."
@@ -104,19 +107,21 @@ def _of_size(fit: Fit, n_trees: int) -> Iterator[str]:
 
 
 def _columns(fit: Fit, importances: Mapping[str | int, float]) -> dict[str | int, _Column]:
-    schema, linear = fit.predictor.schema, fit.predictor.function.linear
+    schema = fit.predictor.schema
+    linear = fit.predictor.function.linear
     blocks = linear.blocks.blocks if linear else ()
     knots = {x.columns[0]: Ramps.unpacked(x.packed).knots for x in blocks if x.kind == "ramps"}
     found = {}
     for place, (name, kind) in enumerate(schema.kinds.items()):
-        profile, left_out = fit.training and fit.training.profiles[place], None
+        stats = fit.training and fit.training.column_stats[place]
+        left_out = None
         if isinstance(schema, TableSchema) and place not in schema.used:
             main = schema.columns[place]
             assert isinstance(main, Ignored)
             left_out = "it did not help" if main.read_as else main.reason or "it was ignored"
         direction = int(np.sign(knots[place][-1] - knots[place][0])) if place in knots else 0
-        missing = profile.missing if profile else None
-        unreadable = profile.unreadable if profile else None
+        missing = stats.missing if stats else None
+        unreadable = stats.unreadable if stats else None
         found[name] = _Column(kind, missing, unreadable, importances[name], direction, left_out)
     return found
 

@@ -14,15 +14,15 @@ from .._base.losses import Curvature
 from .._base.types import EPSILON, TINY, Array
 from .._data.dataset import Dataset
 from .._data.rows import Rows, SparseRows
-from .._data.table import TableRows
+from .._features.metrics import Dot
 from .._fit.predictor import Expansion, Fit, LinearPart
 from .._fit.training_rows import checked_scores
 from .._gram import blocks
 from .._gram.basis import Basis
 from .._gram.formula import Formula, Term
-from .._gram.metrics import Dot
 from .._gram.points import Points
 from .._optimize.hessian import Hessian, WeightedFeatures
+from .._tables.table import TableRows
 
 # Centers times columns of scores: the side of the dense Hessian, which then takes 1.2 GB.
 MAX_UNKNOWNS = 12_000
@@ -126,11 +126,14 @@ class Laplace(NamedTuple):
 
 def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     """`data` and `function` are from `read_again`."""
-    C, (n_centers, n_scores) = float(fit.C), function.coef.shape
-    used, exact = np.flatnonzero(data.weights), _spans_all_rows(fit)
+    C = float(fit.C)
+    (n_centers, n_scores) = function.coef.shape
+    used = np.flatnonzero(data.weights)
+    exact = _spans_all_rows(fit)
     rows = function.centers.rows
     if exact and function.linear:
-        rows, n_centers = data.rows[used], len(used)
+        rows = data.rows[used]
+        n_centers = len(used)
     if n_centers * n_scores > MAX_UNKNOWNS:
         most = MAX_UNKNOWNS // n_scores
         has_sparse_part = function.linear and not function.linear.blocks.lone_trees
@@ -154,7 +157,8 @@ def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
         root = _root_with_nugget(centers.values())
     else:
         basis = Basis(centers.points, chosen=True)
-        centers, root = Centers(basis.points), basis.lower
+        centers = Centers(basis.points)
+        root = basis.lower
 
     def parts() -> Iterator[WeightedFeatures]:
         for span in _spans(len(data), len(root) * n_scores):

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from .._gram.linear import ID_BITS, SparseBlock
-from .._gram.ramps import Ramps
+from .._features.ramps import Ramps
+from .._features.sparse_blocks import ID_BITS, SparseBlock
 from .._kernels.table import with_blocks
 from .predictor import Fit, Predictor
 
@@ -40,7 +40,8 @@ def _with_ramps_reversed(predictor: Predictor) -> Predictor:
     A reversed ramp is one less the ramp. So -w times a ramp is w times its reverse, less w.
     """
     kernel = with_blocks(predictor.kernel, lambda blocks: map(_reversed, blocks))
-    linear, blocks = predictor.function.linear, kernel._formula().linear
+    linear = predictor.function.linear
+    blocks = kernel._formula().linear
     assert linear is not None
     assert blocks is not None
     coef = linear.coef.copy()

@@ -69,7 +69,8 @@ class Score(NamedTuple):
 
     def proba(self, n_rows: int, n_classes: int) -> Array:
         """Each row's probabilities, averaged over the times it was held out; NaN if never."""
-        sums, times = np.zeros((n_rows, n_classes)), np.zeros((n_rows, 1))
+        sums = np.zeros((n_rows, n_classes))
+        times = np.zeros((n_rows, 1))
         for rows, present, scores, _ in self.held_out:
             sums[np.ix_(rows, present)] += probabilities(scores)
             times[rows] += 1
@@ -113,7 +114,8 @@ class Scorer(ABC):
         ).certificate
         if not found.gap - found.unresolved < max(_USABLE_GAP, solver.tol) * found.iterate.value:
             return None
-        path.start, path.solved_C = found.iterate.x, C
+        path.start = found.iterate.x
+        path.solved_C = C
         return found.iterate
 
 
@@ -157,7 +159,8 @@ class Folds(Scorer):
                 return Score(ratio * best.log_loss, dropped=True)
             first = self._folds[0][0]
             if self._costly and path.start is None and first.loss.targets is path.loss.targets:
-                path.start, path.solved_C = first.start, first.solved_C
+                path.start = first.start
+                path.solved_C = first.solved_C
             if (iterate := self._solve(path, C)) is None:
                 return Score(math.inf)
             scores = iterate.scores[test]
@@ -188,7 +191,8 @@ class LeaveOneOut(Scorer):
     def __init__(self, data: Dataset, kernel: Kernel, options: Options) -> None:
         half = options.local_memory / 2
         super().__init__(data, kernel, None, replace(options, max_memory=half))
-        self._path, self._present = _Path(data.loss()), data.present
+        self._path = _Path(data.loss())
+        self._present = data.present
         self._memory = max(_LEAST_FACTOR_BYTES, half)
         self._rng = np.random.default_rng(options.seed)
         self._factor: PivotedCholesky | None = None
@@ -196,7 +200,8 @@ class LeaveOneOut(Scorer):
     def __call__(self, C: float, best: Score | None = None) -> Score:
         if not isinstance(iterate := self._solve(self._path, C), ExactIterate):
             return Score(math.inf)
-        loss, fitted = self._path.loss, iterate.loss
+        loss = self._path.loss
+        fitted = iterate.loss
         variances, accurate = self._held_out_variances(iterate)
         scores = iterate.scores + fitted.residuals * variances
         held_out = loss.at(scores).total
@@ -213,11 +218,13 @@ class LeaveOneOut(Scorer):
     def _held_out_variances(self, iterate: ExactIterate) -> tuple[Array, bool]:
         """Each score's Laplace variance without its own row, with K as low rank plus diagonal."""
         problem = iterate.problem
-        points, C = problem.gram.points_as[iterate.precision.dtype], problem.C
+        points = problem.gram.points_as[iterate.precision.dtype]
+        C = problem.C
         if self._factor is None or self._factor.points is not points:
             entries = self._memory / points.dtype.itemsize
             self._factor = PivotedCholesky(points, int(entries / (_FACTOR_COPIES * len(points))))
-        factor, curvature = self._factor, iterate.loss.curvature
+        factor = self._factor
+        curvature = iterate.loss.curvature
         # A badly fitted row has little curvature, but its variance counts for much.
         residuals = iterate.loss.residuals[:, 0]
         weights = C * (curvature.weights[:, 0] + np.square(residuals) / problem.loss.weights)
@@ -230,7 +237,8 @@ class LeaveOneOut(Scorer):
             if not factor.add_random(weights, added, self._rng):
                 break
         own = C * factor.residual[:, np.newaxis]
-        damped, columns = curvature.damped(own), factor.columns(problem.fit_intercept)
+        damped = curvature.damped(own)
+        columns = factor.columns(problem.fit_intercept)
         hessian = Hessian(lambda: [([columns], damped)], C, problem.fit_intercept)
         shared = hessian.variances(columns.copy())[:, np.newaxis]
         variances = own + shared / np.maximum(1 - damped.weights * shared, _LEAST_SLACK)

@@ -12,8 +12,8 @@ from .._data import scales, schema
 from .._data.dataset import TrainingData
 from .._data.objects import ObjectSchema, are_objects
 from .._data.rows import Rows
+from .._features.maps import NonNegative
 from .._gram import blocks, definite
-from .._gram.maps import NonNegative
 from .._kernels.base import Kernel
 from .._kernels.distance import RBF, Chi2, Laplacian
 from .._kernels.dot import Cosine, Linear, Polynomial, Tanimoto
@@ -136,9 +136,11 @@ def _gamma(rule: str, kernel: str, data: TrainingData) -> float | Array:
     if not (all_equal or 1 / _VARIANCE_RANGE < variance < _VARIANCE_RANGE):
         raise OverflowError("the variance of X is beyond float64; standardise the features")
     # About each column's share of the kernel's distance between two rows.
-    power, distances = 2, variances
+    power = 2
+    distances = variances
     if kernel == "laplacian":
-        power, distances = 1, np.sqrt(variances)
+        power = 1
+        distances = np.sqrt(variances)
     elif kernel == "chi2":
         distances = variances / np.where(moments.mean > 0, moments.mean, 1)
     if units is None:

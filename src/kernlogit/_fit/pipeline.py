@@ -36,7 +36,8 @@ def fit_path(
 
 
 def _C_per_label(C: object, data: TrainingData) -> Array:
-    given, count = np.asarray(C, object), len(data.classes)
+    given = np.asarray(C, object)
+    count = len(data.classes)
     if given.shape not in ((), (count,)):
         raise ValueError(f"C must be one number, or one for each of the {count} labels")
     return np.array(list(map(checks.penalty_C, np.broadcast_to(given, count))))

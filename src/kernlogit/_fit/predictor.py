@@ -15,14 +15,14 @@ from .._base.losses import probabilities
 from .._base.types import DOUBLE, SINGLE, SINGLE_ROUNDING, Array
 from .._data.rows import Rows
 from .._data.schema import Schema
-from .._data.table import TableRows
+from .._features.sparse_blocks import ID_BITS, SparseBlocks
+from .._features.trees import TableTrees
 from .._gram import blocks
-from .._gram.linear import ID_BITS, SparseBlocks
 from .._gram.operators import SINGLE_RANGE
 from .._gram.points import Points
-from .._gram.swaps import Hybrids, TreeHybrids
-from .._gram.trees import TableTrees
 from .._kernels.base import Kernel
+from .._tables.table import TableRows
+from .hybrids import Hybrids, TreeHybrids
 from .training_facts import TrainingFacts
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
@@ -54,7 +54,8 @@ class LinearPart(NamedTuple):
         The trees' are left at zero: their columns interact, so `Expansion.hybrids` has them.
         """
         design = self.blocks.design(rows)
-        own, numbers = design.aligned(self.ids, self.coef), design.blocks[:, np.newaxis]
+        own = design.aligned(self.ids, self.coef)
+        numbers = design.blocks[:, np.newaxis]
         if self.blocks.trees:
             own *= numbers != self.blocks.tree_block
         addends = self.blocks.addends
@@ -134,7 +135,8 @@ class Expansion(NamedTuple):
         """With the same change to the columns of all coefficients."""
         if linear := self.linear:
             linear = linear._replace(coef=change(linear.coef), sample=change(linear.sample))
-        coef, trees = checks.contiguous(change(self.coef)), self.trees
+        coef = checks.contiguous(change(self.coef))
+        trees = self.trees
         return Expansion(self.centers, coef, intercept, linear, trees and trees.changed(change))
 
     def column(self, place: int) -> Expansion:

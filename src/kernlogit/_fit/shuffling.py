@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from .._base.types import Array
-from .._data.column_types import Ignored
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._gram.swaps import make_walks, used_columns
+from .._tables.column_types import Ignored
+from .hybrids import make_walks, used_columns
 from .predictor import Expansion, Fit, Predictor
 
 # The kernel values that shuffling may take. That sets the rows, within the bounds below.
@@ -34,7 +34,8 @@ def shuffled_scores(
     `by_block` stands in for the scores of each block of the sparse part. A block of two columns
     is shuffled whole with either. `own` has a center for each row to do without.
     """
-    hybrids, partner = function.hybrids(rows), partners(len(rows))
+    hybrids = function.hybrids(rows)
+    partner = partners(len(rows))
     columns = used_columns(function.centers)
     walks = make_walks(np.arange(len(rows)), partner, 0, -1 if own is None else own)
     there_and_back = np.column_stack([columns, ~columns]).reshape(1, -1)
@@ -53,12 +54,14 @@ def importances(fit: Fit) -> Array:
     """As they were stored, or else among the centers."""
     if "importances" in fit.result:
         return np.array(fit.result.importances)
-    centers, linear = fit.predictor.function.centers, fit.predictor.function.linear
+    centers = fit.predictor.function.centers
+    linear = fit.predictor.function.linear
     if not centers.rows.is_dense:
         if fit.predictor.schema.n_columns == 1 and not fit.predictor.schema.gives_kernel:
             return np.ones(1)
         raise AttributeError("importances needs dense rows of numbers, sequences, or a table")
-    chosen, by_block = _chosen(centers.rows, fit.predictor), None
+    chosen = _chosen(centers.rows, fit.predictor)
+    by_block = None
     if linear:  # the centers keep no text, so its scores are those of its sample of rows
         by_block = linear.sample[:, np.arange(len(chosen)) % linear.sample.shape[1]]
     # A training row's own term would make every column that identifies it seem to matter.
@@ -92,7 +95,8 @@ def _shares(
     """Each column's share of the squared change in probability."""
     scores = shuffled_scores(model.function, rows, by_block, own)
     moves = np.nan_to_num(scores[1:], neginf=0) - np.nan_to_num(scores[0], neginf=0)
-    unchanged, changes = model.proba(model.made_finite(scores[0].copy())), np.zeros(len(scores) - 1)
+    unchanged = model.proba(model.made_finite(scores[0].copy()))
+    changes = np.zeros(len(scores) - 1)
     for column in np.flatnonzero(np.abs(moves).max(axis=(1, 2)) > _ROUNDING):
         changed = model.proba(model.made_finite(scores[1 + column].copy()))
         changes[column] = np.square(changed - unchanged).sum()

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from .._base.types import Array
+from .._base.warnings import ConvergenceWarning, SeparationWarning, warn
 from .._data.dataset import Dataset, MultilabelDataset, TrainingData
 from .._data.rows import Rows
 from .._gram.operators import FULL
@@ -18,7 +19,6 @@ from .._optimize.problem import IterateT, Problem
 from .._optimize.solve import Solution
 from .options import Options
 from .predictor import Expansion, Fit, Predictor
-from .warnings import warn_if_unconverged
 from .workspace import Workspace, workspace_for
 
 
@@ -56,7 +56,8 @@ def train(
                 warn_if_unconverged(solution, options.solver.tol, options.warning, prefix)
         fits[key] = _assemble(workspace, data, kernel, solutions, exact=landmarks is None)
         fits[key].result.passes = workspace.operator.passes - passes
-        starts, solved_C = [each.certificate.iterate.x for each in solutions], float(np.max(C))
+        starts = [each.certificate.iterate.x for each in solutions]
+        solved_C = float(np.max(C))
     return [fits[np.asarray(C).tobytes()] for C in Cs]
 
 
@@ -71,11 +72,13 @@ def _warm_starts(
 
     With them comes the C that they were optimal for, which spares the solver its smaller Cs.
     """
-    init, solved_C = options.init, max(problem.C for problem in problems)
+    init = options.init
+    solved_C = max(problem.C for problem in problems)
     multilabel = isinstance(data, MultilabelDataset)
     alike = init and init.predictor.multilabel == multilabel
     if init and alike and data.schema.can_start_from(init.predictor.schema):
-        earlier, solved_C = init.predictor.solved, float(np.max(init.C))
+        earlier = init.predictor.solved
+        solved_C = float(np.max(init.C))
     if earlier is None or earlier.coef.shape[1] != sum(problem.n_scores for problem in problems):
         return [None] * len(problems), None
     starts: list[Array | None] = []
@@ -127,3 +130,48 @@ def with_absent_classes(function: Expansion, present: Array) -> Expansion:
     intercept = spread(function.intercept)
     intercept = np.where(present, intercept - intercept[present].mean(), -np.inf)
     return function.with_columns(spread, intercept)
+
+
+def warn_if_unconverged(
+    solution: Solution[IterateT], tol: float, category: type[ConvergenceWarning], prefix: str
+) -> None:
+    certificate = solution.certificate
+    unpenalised = solution.problem.C == math.inf
+    allowed = tol * certificate.iterate.value
+    if unpenalised and certificate.iterate.is_separated:
+        warn(
+            f"{prefix}the classes are separable, so with C=inf the loss has no minimum and "
+            "the probabilities are overconfident (perfect separation); use a finite C",
+            SeparationWarning,
+        )
+    elif solution.stop is not Stop.CONVERGED:
+        reached = f"gap {certificate.gap:.2g} is above tol * objective {allowed:.2g}"
+        warn(
+            f"{prefix}the fit stopped at iteration {len(solution.history)}, "
+            f"as {solution.stop.value}; "
+            f"{'the gradient is above tol' if unpenalised else reached}. "
+            + _remedy(solution, allowed),
+            category,
+        )
+
+
+def _remedy(solution: Solution[IterateT], allowed: float) -> str:
+    certificate = solution.certificate
+    if solution.stop is Stop.CALLBACK:
+        return "Let it run longer for the optimum."
+    if solution.problem.C == math.inf:
+        return "Use a finite C, or raise max_iter."
+    if certificate.unresolved > allowed:
+        return (
+            "Some landmarks cannot be told from the others in float64 but may carry signal: "
+            "check the scaling of the features (standardise them), use fewer landmarks or a "
+            "narrower kernel, or raise tol."
+        )
+    if solution.method != "newton" and certificate.rounding < allowed:
+        return 'Use solver="newton", or raise max_iter; check the scaling of the features.'
+    if solution.stop is Stop.MAX_ITER and certificate.rounding < allowed:
+        return "Raise max_iter; if progress is slow, check the scaling of the features."
+    return (
+        "Check the scaling of the features (standardise them), lower C or raise tol. "
+        "A kernel of your own must be positive definite."
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._data.profiles import Profile
+from .._tables.column_stats import ColumnStats
 
 
 class HeldOutScores(NamedTuple):
@@ -26,7 +26,7 @@ class HeldOutScores(NamedTuple):
 class TrainingFacts(NamedTuple):
     """These fields are part of the file format."""
 
-    profiles: list[Profile | None]  # for each column
+    column_stats: list[ColumnStats | None]  # for each column
     held_out: HeldOutScores | None
     unit: float  # the weight that was worth one observation
     own_variance: float  # as in `Boosting`
@@ -34,6 +34,6 @@ class TrainingFacts(NamedTuple):
 
     def described(self) -> dict[str, object]:
         """Plain data, which names no private class."""
-        profiles = [each and each._asdict() for each in self.profiles]
+        column_stats = [each and each._asdict() for each in self.column_stats]
         held_out = self.held_out and self.held_out._asdict()
-        return self._asdict() | {"profiles": profiles, "held_out": held_out}
+        return self._asdict() | {"column_stats": column_stats, "held_out": held_out}

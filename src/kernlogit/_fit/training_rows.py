@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._base.types import Array
-from .._data.by_row import read_rows
 from .._data.dataset import Dataset
-from .._data.table import TableSchema
 from .._gram import blocks
+from .._tables.by_row import read_rows
+from .._tables.table import TableSchema
 from .predictor import Expansion, Fit
 
 # How far J on the data may be from the fit's, as a fraction of J.
@@ -24,7 +24,8 @@ def read_again(
 
     With a precomputed kernel, the centers become rows of X.
     """
-    predictor, schema = fit.predictor, fit.predictor.schema
+    predictor = fit.predictor
+    schema = fit.predictor.schema
     if predictor.multilabel:
         raise ValueError(
             "this takes a model of classes, not of many labels; fit one label by itself"
@@ -42,7 +43,8 @@ def read_again(
 
 def checked_scores(fit: Fit, data: Dataset, function: Expansion) -> Array:
     """The scores of the rows from `read_again`, if they give the fit's own objective."""
-    scores, coef = function.scores(data.rows), function.coef
+    scores = function.scores(data.rows)
+    coef = function.coef
     penalty = float(np.vdot(coef, blocks.product(function.centers, None, coef)) / (2 * fit.C))
     if function.linear:
         penalty += float(np.square(function.linear.coef).sum() / (2 * fit.C))

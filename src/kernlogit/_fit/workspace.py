@@ -12,10 +12,9 @@ from .._base.losses import Loss
 from .._base.types import Array
 from .._data.dataset import Dataset, MultilabelDataset, TrainingData
 from .._data.rows import Rows
-from .._data.table import TableRows
+from .._features.sparse_blocks import DesignMatrix
 from .._gram import blocks
 from .._gram.basis import Basis
-from .._gram.linear import DesignMatrix
 from .._gram.operators import Gram, Strips, gram_operator
 from .._gram.points import Points
 from .._kernels.base import Kernel
@@ -26,6 +25,7 @@ from .._optimize.scipy_methods import GRADIENT_ONLY
 from .._optimize.shard import OneShard, Shards
 from .._optimize.step import EXACT_VECTORS
 from .._optimize.strategy import Strategy
+from .._tables.table import TableRows
 from .options import Options
 from .predictor import Expansion, LinearPart
 
@@ -85,9 +85,11 @@ class Workspace(ABC, Generic[IterateT]):
     design: DesignMatrix | None = None  # that part's features
 
     def __init__(self, rows: Rows, kernel: Kernel, options: Options) -> None:
-        self._formula, self._fit_intercept = kernel._formula(), options.fit_intercept
+        self._formula = kernel._formula()
+        self._fit_intercept = options.fit_intercept
         if linear := self._formula.linear:
-            self.design, self._rows = linear.design(rows), rows
+            self.design = linear.design(rows)
+            self._rows = rows
 
     def _centers_at(self, rows: Rows) -> Points:
         """Text is only for the linear part, so the centers keep none."""
@@ -126,7 +128,8 @@ class ExactWorkspace(Workspace[ExactIterate]):
         self.centers = self._centers_at(data.rows) if self.design else points
         self.strategy = Strategy(for_preconditioner, options.seed)
         whole = options.solver.name in GRADIENT_ONLY and len(data.classes) == 2
-        self.operator, self._data = gram_operator(points, for_store, whole=whole), data
+        self.operator = gram_operator(points, for_store, whole=whole)
+        self._data = data
 
     def problem(self, C: float, loss: Loss | None = None) -> ExactProblem:
         return ExactProblem.of(self.operator, loss or self._data.loss(), C, self._fit_intercept)
@@ -166,7 +169,8 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
             reserved += self.design.n_bytes + per_feature * len(self.design.ids)
         for_preconditioner, for_store = _divide(options.local_memory, reserved)
         self._basis = basis = Basis(points, chosen=options.landmarks is not None)
-        self.centers, self.strategy = points[basis.kept], Strategy(for_preconditioner, options.seed)
+        self.centers = points[basis.kept]
+        self.strategy = Strategy(for_preconditioner, options.seed)
         if isinstance(data, Dataset):
             loss = next(data.each()).loss() if isinstance(data, MultilabelDataset) else data.loss()
             self.operator = OneShard(Strips(data.rows, basis.points, for_store), loss, self.design)
@@ -190,7 +194,8 @@ class LandmarkWorkspace(Workspace[LandmarkIterate]):
 
     def unknowns(self, function: Expansion) -> Array:
         """The projection onto the landmarks' span, which has the same scores at the landmarks."""
-        points, centers = self._basis.points, function.centers
+        points = self._basis.points
+        centers = function.centers
         if points.formula.table:  # the function may be under another kernel for the same table
             points = centers.like(points.rows)
         centers = centers if points.formula is centers.formula else points.like(centers.rows)

@@ -1,1 +1,1 @@
-"""Kernel matrices: everything between rows and a native loop."""
+"""Kernel matrices: formulas, blocks, operators and factors."""

@@ -46,7 +46,8 @@ class Block:
         self.native = _native.BY_DTYPE[rows.dtype]
         self.size = len(rows) * len(columns) // (2 if self.on_diagonal else 1)
         self.cost = columns.cost
-        row_tiles, column_tiles = math.ceil(len(rows) / TILE), math.ceil(len(columns) / TILE)
+        row_tiles = math.ceil(len(rows) / TILE)
+        column_tiles = math.ceil(len(columns) / TILE)
         n_tiles = row_tiles * (row_tiles + 1) // 2 if self.on_diagonal else row_tiles * column_tiles
         self.stored_size = n_tiles * self.native.tile_entries(len(columns))
         self.store: Array | None = None

@@ -95,7 +95,8 @@ class PivotedCholesky:
         count = min(count, self.capacity - self.rank)
         if not (count and len(candidates)):
             return 0
-        sample, known = self.points[candidates], self.columns()[candidates]
+        sample = self.points[candidates]
+        known = self.columns()[candidates]
         scales = np.sqrt(self._diagonal[candidates])
         shares = (blocks.values(sample, sample) - known @ known.T) / np.outer(scales, scales)
         if not shares.diagonal().max() > floor:

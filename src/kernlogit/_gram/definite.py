@@ -58,7 +58,8 @@ def _rounding(K: Array) -> float:
     """The error to forgive in an entry."""
     entries = np.unique(K[:SAMPLE, :SAMPLE]).astype(DOUBLE)
     largest = max(np.abs(entries).max(), np.abs(K.diagonal().astype(DOUBLE)).max())
-    step, most = np.diff(entries).min(initial=np.inf), _COARSEST_ROUNDING * largest
+    step = np.diff(entries).min(initial=np.inf)
+    most = _COARSEST_ROUNDING * largest
     if K.dtype == np.float16:
         return most
     if step > most:

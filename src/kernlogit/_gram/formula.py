@@ -9,13 +9,13 @@ from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 
 from .._data.objects import ObjectSchema, SequenceSchema, are_objects
 from .._data.schema import Schema
-from .._data.table import TableSchema, columns_schema
-from .embedding import Embedding
-from .linear import SparseBlocks
-from .maps import Columns, Map
-from .metrics import Given, Metric
-from .profiles import Power, Profile
-from .words import Letters
+from .._features.embedding import Embedding
+from .._features.kmers import Letters
+from .._features.maps import Columns, Map
+from .._features.metrics import Given, Metric
+from .._features.profiles import Power, Profile
+from .._features.sparse_blocks import SparseBlocks
+from .._tables.table import TableSchema, columns_schema
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,8 @@ class Formula:
 
     def combine(self, values: Iterable[Value]) -> Value:
         """The formula's value, from that of each term."""
-        values, stack = iter(values), []
+        values = iter(values)
+        stack = []
         for step in self.steps:
             if isinstance(step, Term):
                 stack.append(next(values))

@@ -12,11 +12,11 @@ import numpy as np
 from .._base import slices
 from .._base.types import DOUBLE, SINGLE, Array, Dtype
 from .._data.rows import PrecomputedRows, Rows, spread
+from .._features.layouts import aligned_empty
+from .._features.metrics import Dot
 from . import blocks
 from .blocks import TILE, KernelMatrix
-from .features import aligned_empty
 from .formula import Formula, Term
-from .metrics import Dot
 from .points import Points
 
 # Beyond this cost, streaming the few float64 passes takes longer than float32 saves.
@@ -201,7 +201,8 @@ def gram_operator(points: Points, memory: float, *, whole: bool = False) -> Gram
 def _factored(points: Points, memory: float) -> FactoredGram | None:
     if not points.formula.has_product:
         return None
-    cost, n_entries = points.factored_cost(points, np.ones((len(points), 1))), len(points) ** 2 / 2
+    cost = points.factored_cost(points, np.ones((len(points), 1)))
+    n_entries = len(points) ** 2 / 2
     filled_for = _USUAL_PASSES if DOUBLE.itemsize * n_entries <= memory else 1
     quicker = cost < n_entries * (_READ_COST + points.cost / filled_for)
     return FactoredGram(points, cost) if quicker else None
@@ -267,7 +268,8 @@ class Strips:
             self._store(precision)
         kept = self._stored[1] if precision == self._stored[0] else []
         yield from zip(self.spans, kept, strict=False)
-        spans, scratch = self.spans[len(kept) :], None
+        spans = self.spans[len(kept) :]
+        scratch = None
         for span, strip in zip(spans, self._strips(precision, spans), strict=True):
             if scratch is None:
                 scratch = aligned_empty(strip.stored_size * reused, precision.dtype)

@@ -12,9 +12,9 @@ from .. import _native
 from .._base import parallel, slices
 from .._base.types import DOUBLE, Array, Dtype
 from .._data.rows import Rows
-from .features import DenseFeatures, Features, features_of
+from .._features.layouts import DenseFeatures, Features, features_of
+from .._features.maps import Map
 from .formula import Formula, Term
-from .maps import Map
 
 if TYPE_CHECKING:
     from .._native.baseline_f32 import Program
@@ -168,7 +168,8 @@ class Points:
             return None
         given = self.like(rows)
         features = [given.after(term.maps).dense() for term in self.formula.terms]
-        out, threads = np.empty((count, V.shape[1])), parallel.count_for_request(work, n_threads)
+        out = np.empty((count, V.shape[1]))
+        threads = parallel.count_for_request(work, n_threads)
         return out if _native.f64.few_scores(program, features, V, out, threads) else None
 
     def factored_cost(self, columns: Points, V: Array) -> float:
@@ -194,7 +195,8 @@ class Points:
         (term,) = self.formula.terms
         factor, slope = term.profile.derivative()
         factor *= float(self.formula.combine([np.ones(())]))
-        (x,), (y,) = self.features, columns.features
+        (x,) = self.features
+        (y,) = columns.features
         return factor * term.metric.gradient(x, y, slope.shape(), weights)
 
     @property
@@ -203,9 +205,11 @@ class Points:
 
     def _peak(self, term: Term, features: Features) -> Array:
         """A bound on a term's values: none exceeds the largest on the diagonal."""
-        scales, width = term.metric.scales, features.rows.n_columns
+        scales = term.metric.scales
+        width = features.rows.n_columns
         if scales is not None and len(scales) != width:
-            count, width = len(scales) // term.features_per_width, width // term.features_per_width
+            count = len(scales) // term.features_per_width
+            width = width // term.features_per_width
             raise ValueError(f"{term.name} has {count} widths for {width} features")
         rates = [term.profile.rate]
         if scales is not None and scales.any():

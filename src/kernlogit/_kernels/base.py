@@ -17,11 +17,11 @@ from .._base.pickling import PickledByPublicName
 from .._base.types import DOUBLE, SINGLE, Array, Data
 from .._data import schema
 from .._data.rows import Rows
-from .._data.table import TableSchema
+from .._features.maps import Columns, Function
 from .._gram import blocks
 from .._gram.formula import Formula, Join
-from .._gram.maps import Columns, Function
 from .._gram.points import Points
+from .._tables.table import TableSchema
 
 MAX_TERMS = _native.f64.MAX_TERMS
 # Printing, comparing and pickling recurse, a few frames for each level.

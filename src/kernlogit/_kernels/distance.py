@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from .._base import checks
 from .._base.types import Array
+from .._features.maps import Circles, Map, NonNegative
+from .._features.metrics import ChiSquared, Manhattan, Metric, Squared
+from .._features.profiles import Exponential, MaternProfile, Profile, Rational
 from .._gram.formula import Formula, Term
-from .._gram.maps import Circles, Map, NonNegative
-from .._gram.metrics import ChiSquared, Manhattan, Metric, Squared
-from .._gram.profiles import Exponential, MaternProfile, Profile, Rational
 from .base import Kernel
 
 Width: TypeAlias = float | tuple[float, ...]
@@ -100,7 +100,8 @@ class Laplacian(_Exponential):
     array([[0.25]])
     """
 
-    _metric, _width_power = Manhattan, 1
+    _metric = Manhattan
+    _width_power = 1
 
 
 class Chi2(_Exponential):
@@ -122,7 +123,8 @@ class Chi2(_Exponential):
     array([[0.5]])
     """
 
-    _metric, _maps = ChiSquared, (NonNegative("Chi2"),)
+    _metric = ChiSquared
+    _maps = (NonNegative("Chi2"),)
 
 
 @dataclass(frozen=True)

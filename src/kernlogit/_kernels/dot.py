@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._base import checks
+from .._features.maps import Bits, NonNegative, Sparse, UnitLength
+from .._features.metrics import Dot, MinOverMax, TanimotoRatio
+from .._features.profiles import Power
 from .._gram.formula import Formula, Term
-from .._gram.maps import Bits, NonNegative, Sparse, UnitLength
-from .._gram.metrics import Dot, MinOverMax, TanimotoRatio
-from .._gram.profiles import Power
 from .base import Kernel
 
 MAX_DEGREE = 1000

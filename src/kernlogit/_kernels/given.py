@@ -11,9 +11,9 @@ import numpy as np
 from .._base import checks
 from .._base.types import Array, Data
 from .._base.warnings import warn
+from .._features.maps import Function
+from .._features.metrics import Dot, Given
 from .._gram.formula import Formula, Term
-from .._gram.maps import Function
-from .._gram.metrics import Dot, Given
 from .base import Kernel
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 
 from .._base import checks
+from .._features.kmers import GappedWords, Letters, PlacedWords, Words
+from .._features.letters import ALPHABETS, Alphabet
+from .._features.maps import UnitLength
+from .._features.metrics import Dot
 from .._gram.formula import Formula, Term
-from .._gram.letters import ALPHABETS, Alphabet
-from .._gram.maps import UnitLength
-from .._gram.metrics import Dot
-from .._gram.words import GappedWords, Letters, PlacedWords, Words
 from .base import Kernel
 
 # The letters of a gapped word's window.
@@ -178,7 +178,8 @@ class WeightedDegree(Kernel):
         self._set(degree=_word_length(self.degree, "degree", self.alphabet, 48))
 
     def _formula(self) -> Formula:
-        alphabet, words = Alphabet.of(self.alphabet), PlacedWords(self.degree, self.length)
+        alphabet = Alphabet.of(self.alphabet)
+        words = PlacedWords(self.degree, self.length)
         maps = Letters(alphabet), words, UnitLength()
         size = words.per_position(len(alphabet.letters))
         return Formula(

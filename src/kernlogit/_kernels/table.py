@@ -12,14 +12,14 @@ import numpy as np
 
 from .._base import checks
 from .._base.types import Array
-from .._data.column_types import from_description
-from .._data.table import Extra, TableSchema
-from .._gram.embedding import TRANSFORMS, Embedding, Feature
+from .._features.embedding import TRANSFORMS, Embedding, Feature
+from .._features.metrics import Dot, Manhattan, Metric, Squared
+from .._features.profiles import Exponential, MaternProfile, Profile
+from .._features.sparse_blocks import SparseBlock, SparseBlocks
+from .._features.trees import Trees
 from .._gram.formula import Formula, Term
-from .._gram.linear import SparseBlock, SparseBlocks
-from .._gram.metrics import Dot, Manhattan, Metric, Squared
-from .._gram.profiles import Exponential, MaternProfile, Profile
-from .._gram.trees import Trees
+from .._tables.column_types import from_description
+from .._tables.table import Extra, TableSchema
 from .base import Kernel, Product, Scaled, Sum
 
 
@@ -137,7 +137,8 @@ class _LearnedKernel(Kernel):
                 raise ValueError("the learned kernel's warps do not match their knots")
             warps = list(zip(knots, map(np.array, part.heights), strict=True))
             mixing = np.reshape(part.mixing, (len(knots),) * 2) if part.mixing else None
-            family, scales = FAMILIES[part.family], np.array(part.code_scales)
+            family = FAMILIES[part.family]
+            scales = np.array(part.code_scales)
             formula = Formula((family.term(len(knots), scales, self.length_scale), amplitude))
             formulas.append(formula.after(Embedding(table, self.features, warps, mixing)))
         ranks = Embedding.by_rank(table, self.features)

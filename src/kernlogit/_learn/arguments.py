@@ -9,17 +9,18 @@ import numpy as np
 
 from .._base import checks
 from .._base.types import Array
-from .._data import inference, splits
 from .._data import labels as labelling
-from .._data.by_row import named_column, read_rows
+from .._data import splits
 from .._data.column import Column
-from .._data.column_types import ORDERED, OWN_KERNEL, Date, Number, Ordinal, Text, infer
 from .._data.dataset import Dataset
 from .._data.frames import Frame
-from .._data.table import TableRows, TableSchema, naming
 from .._fit.options import Options
 from .._fit.workspace import require_room
 from .._kernels.base import Kernel
+from .._tables import inference
+from .._tables.by_row import named_column, read_rows
+from .._tables.column_types import ORDERED, OWN_KERNEL, Date, Number, Ordinal, Text, infer
+from .._tables.table import TableRows, TableSchema, naming
 from .directions import directed_columns, directions
 from .own_kernels import own_kernels
 from .readings import with_readings
@@ -70,7 +71,8 @@ def read(given: Arguments, options: Options) -> Table:
     kinds = {place: kind if isinstance(kind, str) else OWN_KERNEL for place, kind in asked.items()}
     kinds = dict.fromkeys(directed_columns(given.monotone, frame), ORDERED) | kinds
     rows = inference.read_table(frame, kinds)
-    y, weights = by_row["y"], by_row["sample_weight"]
+    y = by_row["y"]
+    weights = by_row["sample_weight"]
     unweighted = Dataset.read(rows.table, rows, None, y, weights, options.classes)
     factors = np.ones(len(unweighted.classes))
     if options.class_weight is not None:

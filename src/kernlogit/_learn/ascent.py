@@ -14,18 +14,19 @@ import numpy as np
 
 from .._base import parallel
 from .._base.types import SINGLE, Array
+from .._features.sparse_blocks import SparseBlocks
 from .._gram import blocks
-from .._gram.linear import SparseBlocks
 from .._kernels.base import Kernel
 from .._kernels.table import _LearnedKernel
 from .._native import f32
+from .._tables.table import TableSchema
 from . import batches
 from .batches import Batch, Batches
 from .holding_out import Split
-from .learned import Learned
 from .observations import evened
 from .parameters import PARTS, Parameterisation, Parameters, Values
 from .screening import Screened
+from .working_kernel import Learned
 
 # The steps for two classes and `_POOL_ROWS` rows. They go as the roots of the rows and classes.
 _STEPS = 34
@@ -106,7 +107,9 @@ class Adam:
 def count_steps(split: Split) -> int:
     n_rows, n_classes = split.evidence.shape
     steps = _STEPS * math.sqrt(min(n_rows / _POOL_ROWS, 1) * (n_classes - 1))
-    fewest = np.clip(n_rows / split.train.rows.n_columns / 2, *_FEWEST_STEPS)
+    table = split.train.schema
+    assert isinstance(table, TableSchema)
+    fewest = np.clip(n_rows / len(table.used) / 2, *_FEWEST_STEPS)
     return round(max(fewest, steps))
 
 
@@ -151,7 +154,8 @@ class Ascent:
 
         It starts with the log of the Matern's width lowered by `narrowing`.
         """
-        parameterisation, n_rows = self._parameterisation, len(self.pool)
+        parameterisation = self._parameterisation
+        n_rows = len(self.pool)
         drawn = Batches(self._evidence, batches.BATCH_ROWS, self._rng)
         size = f32.packed_rows(min(n_rows, drawn.size))
         n_batches = _BATCHES_PER_STEP if n_rows > size or len(drawn.targets) > 1 else 1
@@ -170,7 +174,8 @@ class Ascent:
         least = np.where(self._screened.is_paired, in_matern + _PAIRED_RISE, -np.inf)
         adam = Adam(parameterisation, vector)
         parameterisation.split(vector).widths[-1] += narrowing
-        n_averaged, mean = math.ceil(_AVERAGED_FRACTION * self._n_steps), vector.copy()
+        n_averaged = math.ceil(_AVERAGED_FRACTION * self._n_steps)
+        mean = vector.copy()
         for n_left in range(self._n_steps, 0, -1):
             values = parameterisation.values(vector)
             native.set_parameters(*values.native())
@@ -221,7 +226,8 @@ class Ascent:
         # fit also takes a group's rows for separate evidence, and the square allows for that.
         of_groups = values.amplitudes[len(values.amplitudes) - self._n_groupings :]
         flattening = (1 + _FLATTENING * _OWN_VARIANCE * of_groups.sum()) ** 2
-        table, amplitudes = self._encoding.table, (values.amplitudes / flattening).tolist()
+        table = self._encoding.table
+        amplitudes = (values.amplitudes / flattening).tolist()
         kernel = _LearnedKernel(
             table.names,
             table.columns,  # type: ignore[arg-type]

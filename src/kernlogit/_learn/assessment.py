@@ -19,12 +19,14 @@ _FEWEST_BIN_ROWS = 20
 def held_out_scores(split: Split, scores: Array) -> HeldOutScores | None:
     if not len(scores):
         return None
-    present, proba = np.flatnonzero(split.train.present), probabilities(scores)
+    present = np.flatnonzero(split.train.present)
+    proba = probabilities(scores)
     shares = split.held_out.labels.shares(present)
     weights = split.held_out.weights / split.held_out.weights.sum()
     losses = -np.sum(shares * probabilities(scores, True), axis=1)
     by_constant = -shares @ np.log(split.train.totals[present] / split.train.totals.sum())
-    rows, likeliest = np.arange(len(proba)), proba.argmax(axis=1)
+    rows = np.arange(len(proba))
+    likeliest = proba.argmax(axis=1)
     is_binary = len(present) == 2
     shown = np.ones(len(proba), int) if is_binary else likeliest
     return HeldOutScores(

@@ -19,13 +19,13 @@ from .._base.losses import Loss
 from .._base.types import Array
 from .._data.dataset import Dataset
 from .._data.rows import Rows
+from .._features.embedding import Embedding
+from .._features.trees import NODE_COST, TableTrees, Trees, binned
 from .._fit.predictor import Fit
 from .._fit.train import with_absent_classes
-from .._gram.embedding import Embedding
-from .._gram.trees import NODE_COST, TableTrees, Trees, binned
 from .._kernels.table import ranks_of
 from .._native import trees as native
-from .trial import Trial
+from .trial import TrialFit
 
 # On fewer training rows, trees were never kept.
 _FEWEST_ROWS = 3000
@@ -83,9 +83,11 @@ class Boosting(NamedTuple):
         return Growth(math.ceil(_MORE_TREES * self.n_trees), self.own_variance)
 
 
-def tried(trial: Trial, seed: int) -> Boosting | None:
+def tried(trial: TrialFit, seed: int) -> Boosting | None:
     """As many trees as help the held-out rows; None if they do not."""
-    train, held_out, loss = trial.split.train, trial.split.held_out, trial.split.loss
+    train = trial.split.train
+    held_out = trial.split.held_out
+    loss = trial.split.loss
     most = min(_MOST_TREES, len(train) // _ROWS_PER_TREE)
     if len(train) < _FEWEST_ROWS or not (trial.learned.table.features and len(held_out)):
         return None
@@ -93,13 +95,18 @@ def tried(trial: Trial, seed: int) -> Boosting | None:
     scores = np.vstack([_unfitted(trial.training_scores, train.loss(), variance), trial.scores])
     ranks = ranks_of(trial.learned.table)
     grown = _grown(ranks, [train.rows, held_out.rows], train.loss(), scores, seed)
-    best, least, marked, marked_at = None, trial.nats, trial.nats, 0
+    best = None
+    least = trial.nats
+    marked = trial.nats
+    marked_at = 0
     for count, _ in enumerate(islice(grown, most), 1):
         nats = loss.at(scores[len(train) :]).total
         if nats < least:
-            least, best = nats, Boosting(count, variance, scores[len(train) :].copy())
+            least = nats
+            best = Boosting(count, variance, scores[len(train) :].copy())
         if nats < (1 - _LEAST_STEP) * marked:
-            marked, marked_at = nats, count
+            marked = nats
+            marked_at = count
         patience = max(_PATIENCE, _PATIENT_FRACTION * count) if best else _FIRST_PATIENCE
         if count - marked_at >= patience:
             break
@@ -108,7 +115,9 @@ def tried(trial: Trial, seed: int) -> Boosting | None:
 
 def with_trees(fit: Fit, data: Dataset, growth: Growth, seed: int) -> Fit:
     """`data` is what it was fitted on, or a sample of that, weighted in units."""
-    function, ranks, loss = fit.predictor.solved, ranks_of(fit.predictor.kernel), data.loss()
+    function = fit.predictor.solved
+    ranks = ranks_of(fit.predictor.kernel)
+    loss = data.loss()
     scores = _unfitted(function.rough_scores(data.rows), loss, growth.own_variance)
     grown = islice(_grown(ranks, [data.rows], loss, scores, seed), growth.n_trees)
     trees = Trees.of(len(ranks.warps), *map(np.array, zip(*grown, strict=True)))
@@ -121,7 +130,8 @@ def _grown(
 ) -> Iterator[Tree]:
     """Trees that learn from the first part of the rows. Each is added to all the `scores`."""
     bins = np.vstack([binned(ranks(rows).dense(), len(ranks.warps)) for rows in parts]).T.copy()
-    n_rows, rng = len(parts[0]), np.random.default_rng(seed)
+    n_rows = len(parts[0])
+    rng = np.random.default_rng(seed)
     count = math.ceil(_FEATURE_FRACTION * len(bins))
     grower = native.Grower(
         bins, len(ranks.warps), count, scores.shape[1], _DEPTH, _RIDGE, _LEVEL_PRICE
@@ -148,11 +158,12 @@ def _unfitted(scores: Array, loss: Loss, variance: float) -> Array:
     return np.asarray(scores + variance * residuals)
 
 
-def _own_variance(trial: Trial) -> float:
+def _own_variance(trial: TrialFit) -> float:
     """The one that gives the training rows the loss of the held-out ones."""
     if trial.size and not trial.function.linear:  # a few landmarks follow no single row
         return 0.0
-    scores, loss = trial.training_scores, trial.split.train.loss()
+    scores = trial.training_scores
+    loss = trial.split.train.loss()
     wanted = trial.nats / trial.split.loss.weights.sum() * loss.weights.sum()
 
     def excess(variance: float) -> float:

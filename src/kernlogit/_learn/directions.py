@@ -6,10 +6,10 @@ import numbers
 from collections.abc import Mapping
 
 from .._base import checks
-from .._data.column_types import Date, Ignored, Number, Ordinal
 from .._data.frames import Frame
 from .._data.schema import places
-from .._data.table import TableSchema
+from .._tables.column_types import Date, Ignored, Number, Ordinal
+from .._tables.table import TableSchema
 
 
 def directed_columns(monotone: object, frame: Frame) -> list[int]:
@@ -26,7 +26,8 @@ def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int
     found: dict[int, int] = {}
     chosen = places(list(monotone), table.names, table.n_columns, "monotone")
     for place, sign in zip(chosen, monotone.values(), strict=True):
-        label, kind = checks.column_label(place, table.names), table.columns[place]
+        label = checks.column_label(place, table.names)
+        kind = table.columns[place]
         if isinstance(sign, bool) or not isinstance(sign, numbers.Real) or sign not in (-1, 0, 1):
             raise ValueError(f"monotone must give 1, -1 or 0 for {label}, got {sign!r}")
         if found.setdefault(place, int(float(sign))) != sign:

@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from .._base.types import TINY, Array
-from .._data.column_types import Category, ColumnType, Date, Number, Ordinal
-from .._data.column_types.numbers import LARGEST
-from .._data.table import TableSchema
-from .._gram.embedding import DAY, YEAR, Embedding, Feature
-from .._gram.linear import SparseBlock
-from .imputation import with_imputation
+from .._data.rows import spread
+from .._features.embedding import DAY, YEAR, Embedding, Feature
+from .._features.sparse_blocks import SparseBlock
+from .._tables.column_types import Category, ColumnType, Date, Number, Ordinal
+from .._tables.column_types.numbers import LARGEST
+from .._tables.table import TableSchema
 
 PIECES = 100
 # The distance from the median past which values are drawn in, softly.
@@ -28,6 +29,12 @@ _CYCLES = {
     "year cosine": YEAR,
     "year sine": YEAR,
 }
+# The fraction of a number's variance that the other number must explain.
+_LEAST_EXPLAINED = 0.25
+# The rows that must have both.
+_FEWEST_PAIRS = 30
+_SAMPLED_ROWS = 5000
+_SCORES = np.linspace(-3, 3, 25)
 
 
 class Encoding(NamedTuple):
@@ -44,7 +51,9 @@ class Encoding(NamedTuple):
         cls, table: TableSchema, values: Array, weights: Array, left_out: Collection[int] = ()
     ) -> Encoding:
         """The columns that are `left_out` have too many levels for the kernel to compare."""
-        numbers, codes, rises = [], [], []
+        numbers = []
+        codes = []
+        rises = []
         values = np.asfortranarray(values)
         for place, column in enumerate(table.columns):
             cells = values[:, place]
@@ -132,3 +141,47 @@ def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
     chosen = np.unique(ideal.round().astype(np.intp))
     chosen = chosen[np.append(True, np.diff(values[chosen] / 2) > TINY)]
     return values[chosen], heights[chosen], median
+
+
+def with_imputation(features: list[Feature], table: Array) -> list[Feature]:
+    """Regression imputation: a missing number is filled from the other that best predicts it."""
+    plain = [feature.column for feature in features if feature.transform == "value"]
+    values = table[spread(len(table), _SAMPLED_ROWS)][:, plain]
+    values = np.where(np.abs(values) < LARGEST, values, np.nan)
+    known = ~np.isnan(values)
+    if known.all():
+        return features
+    scores = np.column_stack(list(map(_normal_scores, values.T)))
+    found = {}
+    holed = np.flatnonzero(~known.all(axis=0) & (known.sum(axis=0) >= _FEWEST_PAIRS))
+    # Each has a row for a column with missing cells, and sums over the rows that know both.
+    present = known.astype(float)
+    squares = np.square(scores)
+    products, own, others, counts = (
+        a[:, holed].T @ b
+        for a, b in ((scores, scores), (squares, present), (present, squares), (present, present))
+    )
+    all_slopes = products / np.sqrt(own * others + TINY)
+    for place, slopes, n_pairs in zip(holed, all_slopes, counts, strict=True):
+        explained = slopes**2 * known[~known[:, place]].mean(axis=0) * (n_pairs >= _FEWEST_PAIRS)
+        if explained[best := int(explained.argmax())] >= _LEAST_EXPLAINED:
+            pairs = values[known[:, place] & known[:, best]]
+            knots, heights = _line(pairs[:, best], pairs[:, place], slopes[best])
+            found[plain[place], "value"] = plain[best], knots, heights
+    return [c._replace(imputation=found.get((c.column, c.transform), ())) for c in features]
+
+
+def _normal_scores(cells: Array) -> Array:
+    """With 0 for a missing value."""
+    scores = np.zeros(len(cells))
+    known = ~np.isnan(cells)
+    _, places, counts = np.unique(cells[known], return_inverse=True, return_counts=True)
+    scores[known] = ndtri((np.cumsum(counts) - counts / 2) / (counts.sum() or 1))[places]
+    return scores
+
+
+def _line(given: Array, wanted: Array, slope: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    xs = np.quantile(given, ndtr(_SCORES), method="nearest")
+    ys = np.quantile(wanted, ndtr(slope * _SCORES), method="nearest")
+    knots, first, counts = np.unique(xs, return_index=True, return_counts=True)
+    return tuple(knots.tolist()), tuple(ys[first + counts // 2].tolist())

@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._data.dataset import Dataset
-from .._data.profiles import profiles_of
 from .._data.rows import Rows
-from .._data.table import TableRows
+from .._features.sparse_blocks import SparseBlock
 from .._fit.options import Options
 from .._fit.predictor import Expansion, Fit
 from .._fit.shuffling import with_importances
 from .._fit.train import train
 from .._fit.training_facts import TrainingFacts
-from .._gram.linear import SparseBlock
 from .._kernels.base import Kernel, table_of
 from .._optimize.solve import Solver
+from .._tables.column_stats import stats_of
+from .._tables.table import TableRows
 from . import boosting, sparse_part
 from .holding_out import under
 from .observations import Observations
@@ -44,10 +44,10 @@ def fit_all(
     (fit,) = train(data, kernel, landmarks, [C / observed.unit], options, start)
     if growth:
         fit = boosting.with_trees(fit, under(observed.sample, table), growth, options.seed)
-    profiles = profiles_of(given.weighted_rows().rows, data.weighted_rows().rows)
+    column_stats = stats_of(given.weighted_rows().rows, data.weighted_rows().rows)
     own_variance = growth.own_variance if growth else 0.0
     n_landmarks = None if landmarks is None else len(landmarks)
-    facts = TrainingFacts(profiles, None, observed.unit, own_variance, n_landmarks)
+    facts = TrainingFacts(column_stats, None, observed.unit, own_variance, n_landmarks)
     return with_importances(fit, data)._replace(training=facts)
 
 

@@ -11,10 +11,10 @@ from .._base import checks
 from .._base.losses import Loss
 from .._base.types import TINY, Array
 from .._data import splits
-from .._data.column_types import Date
 from .._data.dataset import Dataset
-from .._data.table import TableRows, TableSchema
-from .._gram.embedding import DAY
+from .._features.embedding import DAY
+from .._tables.column_types import Date
+from .._tables.table import TableRows, TableSchema
 from . import related_rows
 from .arguments import Table
 from .observations import Observations
@@ -70,7 +70,8 @@ class _Keys(NamedTuple):
 
 def hold_out(table: Table, observed: Observations, seed: int) -> Split:
     sample = observed.sample
-    groups, times = _groups(table, observed), _times(table, observed)
+    groups = _groups(table, observed)
+    times = _times(table, observed)
     n_folds = max(splits.DEFAULT_FOLDS, len(sample) // _MOST_HELD_OUT_ROWS)
     n_folds = table.folds if isinstance(table.folds, int) else n_folds
     is_late = None
@@ -82,18 +83,22 @@ def hold_out(table: Table, observed: Observations, seed: int) -> Split:
         elif is_late.all():
             raise ValueError("time is the same in every row, so no rows are later than others")
     if table.validation is not None:
-        train, test, method = np.arange(len(sample)), np.arange(0), "the rows in validation"
+        train = np.arange(len(sample))
+        test = np.arange(0)
+        method = "the rows in validation"
     elif isinstance(table.folds, list):
         train, test = among_observations(table, observed)[-1]
         method = "the last split of cv"
     elif times and is_late is not None:
-        train, test = np.flatnonzero(~is_late), np.flatnonzero(is_late)
+        train = np.flatnonzero(~is_late)
+        test = np.flatnonzero(is_late)
         method = f"the latest rows, {times.words}"
     else:
         together = groups.values if groups else np.arange(len(sample))
         train, test = splits.stratified(sample, together, n_folds, seed)[-1]
         method = f"whole groups, {groups.words}" if groups else "rows at random"
-    chosen, (train, test) = train, splits.with_every_class(sample, train, test)
+    chosen = train
+    (train, test) = splits.with_every_class(sample, train, test)
     factors = np.ones(len(train))
     if np.count_nonzero(sample[chosen].totals) > 1 and (times or isinstance(table.folds, list)):
         factors[np.bincount(chosen, minlength=len(sample))[train] == 0] = _LATE_CLASS_WEIGHT

@@ -10,12 +10,12 @@ from scipy.special import entr
 from .._base import checks
 from .._base.types import TINY, Array
 from .._base.warnings import warn
-from .._data.column_types.numbers import LARGEST
 from .._data.rows import spread
-from .._gram.linear import SparseBlock
-from .._gram.ramps import Ramps
+from .._features.ramps import Ramps
+from .._features.sparse_blocks import SparseBlock
+from .._tables.column_types.numbers import LARGEST
 from .encoding import Encoding
-from .trial import Trial
+from .trial import TrialFit
 
 _MOST_RAMPS = 20
 # The prior variance of a column's whole rise, in squared log-odds, before it is made positive.
@@ -28,7 +28,7 @@ _CONTRARY_NATS = 8.0
 _CONTRARY_FRACTION = 0.002
 
 
-def warn_if_contradicted(trial: Trial, signs: Mapping[int, int]) -> None:
+def warn_if_contradicted(trial: TrialFit, signs: Mapping[int, int]) -> None:
     """By the score test for a trend in what the trial misses, which its bounds left there."""
     train = trial.split.train
     if not signs:
@@ -84,7 +84,8 @@ def _jumps(
     edges = np.searchsorted(values, knots)
     for start, stop in zip(edges, edges[min(2, len(edges) - 1) :], strict=False):
         below = np.cumsum(by_value[start : stop + 1], axis=0)
-        total, below = below[-1], below[:-1]
+        total = below[-1]
+        below = below[:-1]
         # Half a row of each class keeps the odds finite.
         rises = sign * np.diff(np.log((total - below + 0.5) / (below + 0.5)))[:, 0]
         gains = (_entropy(total) - _entropy(below) - _entropy(total - below)) * (rises > 0)

@@ -120,12 +120,14 @@ def evened(classes: Array, most: int, rng: np.random.Generator) -> Array:
 
 def _as_counts(data: Dataset) -> Array:
     """The least whole numbers in proportion to the weights. Ones, if there are none such."""
-    ones, classes = np.ones(len(data)), data.labels.hard()
+    ones = np.ones(len(data))
+    classes = data.labels.hard()
     of_class = np.zeros(len(data.classes))
     of_class[classes] = data.weights
     if np.array_equal(data.weights, of_class[classes]):  # they only weigh the classes
         return ones
-    ratios, least = data.weights / max(data.weights.min(), 1e-9 * data.weights.max()), 1
+    ratios = data.weights / max(data.weights.min(), 1e-9 * data.weights.max())
+    least = 1
     while (uneven := ~np.isclose(counts := ratios * least, counts.round(), 1e-12, 0)).any():
         factor = Fraction(counts[uneven.argmax()]).limit_denominator(_LARGEST_LEAST_COUNT)
         if factor.denominator == 1 or (least := least * factor.denominator) > _LARGEST_LEAST_COUNT:
@@ -147,7 +149,8 @@ def _unit_and_total(weights: Array, counts: Array) -> tuple[float, float]:
     The unit is their weighted median: half of the total is in observations that weigh no more.
     """
     order = np.argsort(-weights, kind="stable")
-    weights, counts = weights[order], counts[order]
+    weights = weights[order]
+    counts = counts[order]
     heavy = min(math.floor(_HEAVY_FRACTION * counts.sum()), _MOST_DISREGARDED_ROWS)
     weights = np.minimum(weights, weights[np.argmax(np.cumsum(counts) > heavy + 1e-9)])
     totals = np.cumsum(counts * weights)

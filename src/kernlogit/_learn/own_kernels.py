@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from .._data.column_types import Sequence, Vector
-from .._data.table import TableRows
 from .._kernels.base import Kernel
 from .._kernels.distance import RBF
 from .._kernels.dot import MinMax, Tanimoto
 from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
+from .._tables.column_types import Sequence, Vector
+from .._tables.table import TableRows
 
 _SAMPLED_ROWS = 1000
 # Sequences may be aligned if this fraction of them have one length.

@@ -133,7 +133,8 @@ class Parameterisation:
 
     def gradient(self, values: Values, native: Array) -> Array:
         """From the derivatives that `KernelGradients.evaluate` gives, to those in the vector."""
-        vector, n_parts = np.empty(self.size), len(PARTS)
+        vector = np.empty(self.size)
+        n_parts = len(PARTS)
         out = self.split(vector)
         by_height = native[: values.heights.size].reshape(values.heights.shape)
         native = native[values.heights.size :]

@@ -13,9 +13,14 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.types import Array
-from .._data import quantities, spelling
+from .._data import spelling
 from .._data.column import Column
-from .._data.column_types import (
+from .._data.dataset import Dataset
+from .._data.frames import Frame
+from .._data.rows import spread
+from .._features.tfidf import Vocabulary
+from .._tables import quantities
+from .._tables.column_types import (
     Category,
     ColumnType,
     Date,
@@ -25,14 +30,10 @@ from .._data.column_types import (
     Pattern,
     Text,
 )
-from .._data.column_types.categories import COMMON_ROWS
-from .._data.dataset import Dataset
-from .._data.frames import Frame
-from .._data.inference import IDENTIFIER
-from .._data.row_numbers import are_row_numbers
-from .._data.rows import spread
-from .._data.table import Extra, TableRows, naming
-from .._gram.ngrams import Vocabulary
+from .._tables.column_types.categories import COMMON_ROWS
+from .._tables.inference import IDENTIFIER
+from .._tables.row_numbers import are_row_numbers
+from .._tables.table import Extra, TableRows, naming
 from .shared_effects import FEW_LEVELS, differ_by_range, shared_effect, terms_tell
 
 # The different cells of a column that are tested.
@@ -51,21 +52,25 @@ def with_readings(frame: Frame, data: Dataset, settled: Collection[int]) -> Data
     """And without row numbers. The columns that are `settled` keep the one reading they have."""
     rows = data.rows
     assert isinstance(rows, TableRows)
-    table, weighted = rows.table, np.flatnonzero(data.weights)
-    kinds, labels = list(table.columns), data.labels.hard()
+    table = rows.table
+    weighted = np.flatnonzero(data.weights)
+    kinds = list(table.columns)
+    labels = data.labels.hard()
     is_alone = len(table.used) == 1
     extras: list[Extra] = []
     for place, main in enumerate(table.columns):
         if place in settled:
             continue
-        values, name = rows.source[:, place], table.names[place] if table.names else None
+        values = rows.source[:, place]
+        name = table.names[place] if table.names else None
         with naming(place, table.names, "X"):
             if type(main) is Number and not is_alone and are_row_numbers(values, name, labels):
                 kinds[place] = Ignored(True, reason=IDENTIFIER)
                 continue
             for kind, is_derived in _readings(main, values, frame, place, data, weighted):
                 if type(kind) is Text:  # it becomes the main reading
-                    kinds[place], kind = kind, main
+                    kinds[place] = kind
+                    kind = main
                 if not isinstance(kind, Ignored):
                     kinds.append(kind)
                     extras.append(Extra(place, is_derived))

@@ -9,7 +9,6 @@ import numpy as np
 from .._base import parallel
 from .._base.types import Array
 from .._data import labels as labelling
-from .._data.by_row import read_rows
 from .._data.dataset import Dataset
 from .._data.schema import PRECOMPUTED
 from .._fit import pipeline
@@ -19,6 +18,7 @@ from .._fit.predictor import Fit
 from .._fit.workspace import most_landmarks
 from .._kernels.base import table_of
 from .._kernels.table import with_blocks, without_trees
+from .._tables.by_row import read_rows
 from .boosting import Growth
 from .final import fit_all, with_vocabularies
 from .observations import observe
@@ -83,7 +83,8 @@ def _size(old: Fit, data: Dataset, options: Options) -> int | None:
     n_centers = len(old.predictor.function.coef)
     if not old.exact:
         return _drawn_landmarks(old)
-    n_rows, most = int(np.count_nonzero(data.weights)), most_landmarks(options.local_memory / 2)
+    n_rows = int(np.count_nonzero(data.weights))
+    most = most_landmarks(options.local_memory / 2)
     sizes = Sizes("auto", n_rows, int(data.present.sum()), most, may_be_exact=True)
     return None if n_rows <= n_centers else sizes.for_wanted(n_centers)
 

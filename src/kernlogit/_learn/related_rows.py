@@ -8,10 +8,10 @@ import numpy as np
 
 from .._base.types import TINY, Array
 from .._data import duplicates
-from .._data.column_types import Date
 from .._data.dataset import Dataset
 from .._data.rows import spread
-from .._data.table import TableRows
+from .._tables.column_types import Date
+from .._tables.table import TableRows
 
 # Fewer rows are often in some order by chance.
 _FEWEST_ORDERED_ROWS = 30
@@ -44,14 +44,17 @@ class NearCopies(NamedTuple):
 
 def date_order(rows: TableRows) -> int | None:
     """The date column that the rows are in the order of."""
-    values, best, most = rows.spread(_SAMPLED_ROWS).dense(), None, _LEAST_ORDER
+    values = rows.spread(_SAMPLED_ROWS).dense()
+    best = None
+    most = _LEAST_ORDER
     for place, kind in enumerate(rows.table.columns):
         known = values[~np.isnan(values[:, place]), place] if isinstance(kind, Date) else values[:0]
         if len(known) >= max(_FEWEST_ORDERED_ROWS, len(values) / 2) and np.ptp(known):
             ranks = np.searchsorted(np.sort(known), known)
             order = abs(np.corrcoef(ranks, np.arange(len(known)))[0, 1])
             if order > most:
-                best, most = place, order
+                best = place
+                most = order
     return best
 
 
@@ -62,11 +65,13 @@ def runs(rows: TableRows) -> int | None:
     firsts = spread(len(rows) - 1, _SAMPLED_ROWS)
     values = rows[firsts].dense()
     adjacent = np.mean(values == rows[firsts + 1].dense(), axis=0)
-    best, least = None, 1 / _FEWEST_RUN_VALUES
+    best = None
+    least = 1 / _FEWEST_RUN_VALUES
     for place in np.flatnonzero(adjacent > _LEAST_RUN_EXCESS).tolist():
         by_chance = _chance_of_equal(values[:, place])
         if by_chance < least and adjacent[place] - by_chance > _LEAST_RUN_EXCESS:
-            best, least = place, by_chance
+            best = place
+            least = by_chance
     return best
 
 
@@ -85,7 +90,9 @@ def near_copies(data: Dataset) -> NearCopies | None:
     whole = hashes.sum(axis=1)
     # Exact copies tell nothing more.
     distinct = np.unique(whole, return_index=True)[1]
-    hashes, whole, labels = hashes[distinct], whole[distinct], data.labels.hard()[distinct]
+    hashes = hashes[distinct]
+    whole = whole[distinct]
+    labels = data.labels.hard()[distinct]
     by_chance = np.square(np.bincount(labels) / len(labels)).sum()
     for shared in _candidate_columns(hashes, whole, data.rows.owners):
         keys = hashes[:, shared].sum(axis=1)
@@ -106,7 +113,8 @@ def _candidate_columns(hashes: Array, whole: Array, owners: Array) -> list[Array
     """Masks of columns that sets of rows may share: those that follow a key, and all but one."""
     by_column = np.ascontiguousarray(hashes.T)
     n_values = np.array([_count_different(cells) for cells in by_column])
-    varies, n_rows = n_values > 1, len(whole)
+    varies = n_values > 1
+    n_rows = len(whole)
     keys = np.flatnonzero(n_values <= (1 - _LEAST_JOINED_FRACTION) * n_rows)
     masks = []
     for key in keys[np.argsort(-n_values[keys], kind="stable")[:_KEY_COLUMNS]]:

@@ -16,8 +16,8 @@ from .._data.splits import Split
 from .._fit.held_out import Folds
 from .._fit.options import Options
 from .._kernels.base import Kernel
-from .learned import Learned
-from .trial import Trial
+from .trial import TrialFit
+from .working_kernel import Learned
 
 # The prior's standard deviation for the log of the factor that the scores are too small by.
 _TEMPERATURE_SPREAD = 0.08
@@ -39,15 +39,16 @@ def first_C(n_classes: int) -> float:
     return 1.0 if n_classes == 2 else math.sqrt(n_classes - 1) / 2
 
 
-def expected_C(first: Trial) -> float:
+def expected_C(first: TrialFit) -> float:
     """The cleaner the labels, the more timid is a fit at the mode."""
     unexplained = min(max(first.unexplained, _LEAST_UNEXPLAINED), _NOISY)
     return first.C * math.sqrt(_NOISY / unexplained)
 
 
-def rescaled(trial: Trial, likely_C: float) -> tuple[float, Learned, float]:
+def rescaled(trial: TrialFit, likely_C: float) -> tuple[float, Learned, float]:
     """C and the blocks' amplitudes, as the held-out rows move them; and the largest log move."""
-    learned, parts = trial.learned, [trial.scores]
+    learned = trial.learned
+    parts = [trial.scores]
     if len(trial.scores) and any(each.kind != "ramps" for each in learned.table.blocks):
         linear = trial.function.linear_scores(trial.split.held_out.rows)
         parts = [trial.scores - linear, linear]

@@ -54,7 +54,8 @@ def screened(encoding: Encoding, split: Split) -> Screened:
     if not encoding.features:
         return Screened(encoding, np.zeros(0), np.zeros(0, bool))
     rows = spread(len(split.train), _SAMPLED_ROWS)
-    places, evidence = encoding.places(split.train.rows[rows].dense()), split.evidence[rows]
+    places = encoding.places(split.train.rows[rows].dense())
+    evidence = split.evidence[rows]
     residuals = _standardised(evidence)
     terms, owners = _terms(encoding, places)
     alone = _lone_log_odds(encoding, places, terms, residuals)
@@ -64,12 +65,14 @@ def screened(encoding: Encoding, split: Split) -> Screened:
     paired = np.sort(np.argsort(-odds[owners], kind="stable")[:n_paired])
     by_pair = _pair_gains(terms[:, paired], residuals)
     np.maximum.at(odds, owners[paired], np.where(by_pair > 0, by_pair, -np.inf))
-    chances, order = _chances(odds), np.argsort(-odds, kind="stable")
+    chances = _chances(odds)
+    order = np.argsort(-odds, kind="stable")
     least = min(_CHANCE_PER_WIDTH * len(odds) / len(split.train), 0.5, chances.max())
     ranked = dict.fromkeys(columns[order[chances[order] >= least]].tolist())
     kept = list(ranked)[:_MOST_COLUMNS]
     relevance = (chances + _ADDED_CHANCE) * np.sqrt(odds.clip(0) + _DOUBT_NATS)
-    is_kept, is_paired = np.isin(columns, kept), odds > _PAIRED_RATIO * alone.clip(0) + _DOUBT_NATS
+    is_kept = np.isin(columns, kept)
+    is_paired = odds > _PAIRED_RATIO * alone.clip(0) + _DOUBT_NATS
     return Screened(encoding.only(set(kept)), relevance[is_kept], is_paired[is_kept])
 
 
@@ -78,7 +81,8 @@ def word_relevance(counts: sparse.csr_array, evidence: Array) -> Array:
 
     `counts` is (texts, words), and `evidence` is (texts, classes).
     """
-    residuals, is_in = _standardised(evidence), (counts > 0).astype(SINGLE)
+    residuals = _standardised(evidence)
+    is_in = (counts > 0).astype(SINGLE)
     n_texts = is_in.sum(axis=0)
     # The variance that a word's own texts show keeps a rare word in a rare class from passing.
     variances = is_in.T @ np.square(residuals).sum(axis=1) * (1 - n_texts / len(evidence))
@@ -127,7 +131,8 @@ def _terms(encoding: Encoding, places: Array) -> tuple[Array, Array]:
 
 
 def _lone_log_odds(encoding: Encoding, places: Array, terms: Array, residuals: Array) -> Array:
-    n_numbers, (n_rows, n_classes) = len(encoding.numbers), residuals.shape
+    n_numbers = len(encoding.numbers)
+    (n_rows, n_classes) = residuals.shape
     variance = np.square(residuals).sum() / (n_rows * (n_classes - 1)) + TINY
     squares = list(np.square(residuals.T @ terms[:, :n_numbers]).sum(axis=0) / n_rows)
     freedoms = np.full(places.shape[1], n_classes - 1)
@@ -145,7 +150,8 @@ def _pair_gains(terms: Array, residuals: Array) -> Array:
     This is Rao's score test, with the variance that the products themselves show.
     """
     residuals = residuals[:, int(residuals.shape[1] == 2) :].astype(SINGLE)
-    n_terms, n_tasks = terms.shape[1], residuals.shape[1]
+    n_terms = terms.shape[1]
+    n_tasks = residuals.shape[1]
     squares = np.square(terms)
     variances = squares.T @ (np.square(residuals).mean(axis=1, keepdims=True) * squares)
     slopes = sum(np.square(terms.T @ (each[:, np.newaxis] * terms)) for each in residuals.T)

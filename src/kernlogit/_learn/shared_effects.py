@@ -59,7 +59,8 @@ def terms_tell(counts: sparse.csr_array, residuals: Array) -> bool:
 
 def _tested(found: float, diagonal: Array, all_pairs: float, residuals: Array) -> SharedEffect:
     """These are r' K r, each s_i K_ii, and the sum of s_i s_j K_ij^2; s is the squared residual."""
-    expected, own_pairs = diagonal.sum(), diagonal @ diagonal
+    expected = diagonal.sum()
+    own_pairs = diagonal @ diagonal
     # The product of two rows' residuals is the smaller, the more directions they may point in.
     overlap = np.square(residuals.T @ residuals).sum() / (np.square(residuals).sum() ** 2 + TINY)
     variance = 2 * overlap * (all_pairs - own_pairs)

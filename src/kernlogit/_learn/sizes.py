@@ -11,7 +11,7 @@ from .._base import algebra
 from .._base.types import SINGLE, TINY
 from .._gram import blocks
 from .._gram.basis import Basis
-from .trial import Trial
+from .trial import TrialFit
 
 # The first trial has this number of landmarks, and no model has fewer.
 _FIRST_LANDMARKS = 160
@@ -62,22 +62,25 @@ class Sizes(NamedTuple):
         return int(min(wanted, affordable, self.most_landmarks))
 
 
-def missed_fraction(trial: Trial, rng: np.random.Generator) -> float:
+def missed_fraction(trial: TrialFit, rng: np.random.Generator) -> float:
     """What an exact fit would gain over these landmarks, as a fraction of the loss.
 
     It is what the kernel's own prior expects, so it needs no fit and has no labels' noise. The
     landmarks miss a part R of the kernel. Each training row i tells R(x, i)^2 / (R(i, i) + 1 / W_i)
     of the variance R(x, x) at a row x, and half of that times x's curvature is saved in loss.
     """
-    train, centers = trial.split.train, trial.function.centers
+    train = trial.split.train
+    centers = trial.function.centers
     sample = rng.permutation(len(train))[: 2 * _NEIGHBOURS]
     at = train[sample].loss(train.present).at(trial.function.rough_scores(train.rows[sample]))
     curvatures = at.curvature.diagonal
     sizes = curvatures.sum(axis=1)
     chances = np.minimum(1, sizes * (_NEIGHBOURS / (sizes.sum() + TINY)))
     chosen = np.flatnonzero(rng.random(len(sample)) < chances)
-    curvatures, factors = curvatures[chosen], len(train) / len(sample) / chances[chosen]
-    basis, points = Basis(centers), centers.like(train.rows[sample[chosen]]).astype(SINGLE)
+    curvatures = curvatures[chosen]
+    factors = len(train) / len(sample) / chances[chosen]
+    basis = Basis(centers)
+    points = centers.like(train.rows[sample[chosen]]).astype(SINGLE)
     inside = blocks.values(points, basis.points.astype(SINGLE))
     algebra.solve_rows(inside, basis.lower.astype(SINGLE))
     own = trial.C * (points.diagonal - np.einsum("ij,ij->i", inside, inside)).clip(TINY)[:, None]

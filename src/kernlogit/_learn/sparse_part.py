@@ -8,19 +8,19 @@ from itertools import combinations
 import numpy as np
 
 from .._base.types import Array
-from .._data.column_types import Category, Date, Number, Text
 from .._data.rows import spread
-from .._data.table import TableRows
+from .._features.sparse_blocks import MOST_BLOCKS, OF_TEXT, SparseBlock
+from .._features.tfidf import Vocabulary
 from .._fit.options import Options
 from .._fit.workspace import LandmarkWorkspace
-from .._gram.linear import MOST_BLOCKS, OF_TEXT, SparseBlock
-from .._gram.ngrams import Vocabulary
 from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
-from .learned import Learned
+from .._tables.column_types import Category, Date, Number, Text
+from .._tables.table import TableRows
 from .screening import word_relevance
 from .shared_effects import FEW_LEVELS, shared_effect
-from .trial import Trial
+from .trial import TrialFit
+from .working_kernel import Learned
 
 # A level is rare if it has under this fraction of the rows, or under the number below.
 _RARE_FRACTION = 1 / 200
@@ -58,7 +58,8 @@ _PROBE_FORCING = 0.003
 
 def uncompared_columns(rows: TableRows) -> set[int]:
     """Those with so many rare levels that batches and landmarks would hardly meet one twice."""
-    values, found = rows.dense(), set()
+    values = rows.dense()
+    found = set()
     for place, kind in enumerate(rows.table.columns):
         if isinstance(kind, Category) and len(kind.levels) > _MOST_COMPARED_LEVELS:
             codes = values[:, place].astype(np.intp)
@@ -69,7 +70,7 @@ def uncompared_columns(rows: TableRows) -> set[int]:
     return found
 
 
-def proposed_blocks(trial: Trial, term_kinds: list[str]) -> list[SparseBlock]:
+def proposed_blocks(trial: TrialFit, term_kinds: list[str]) -> list[SparseBlock]:
     """For the texts, and for the equal cells whose rows share what the trial misses."""
     rows = trial.split.train.rows
     assert isinstance(rows, TableRows)
@@ -82,9 +83,11 @@ def proposed_blocks(trial: Trial, term_kinds: list[str]) -> list[SparseBlock]:
     return [block for block in blocks if block.kind == "levels" or block.packed]
 
 
-def _level_columns(trial: Trial, rows: TableRows) -> list[tuple[int, ...]]:
+def _level_columns(trial: TrialFit, rows: TableRows) -> list[tuple[int, ...]]:
     at = trial.split.train.loss().at(trial.training_scores)
-    values, kinds, sizes = rows.dense(), rows.table.columns, {}
+    values = rows.dense()
+    kinds = rows.table.columns
+    sizes = {}
     ordered = {block.columns[0] for block in trial.learned.table.blocks}  # the monotone columns
     single = []
     for place, kind in enumerate(kinds):
@@ -125,12 +128,13 @@ def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> Spa
     return block._replace(packed=vocabulary.packed())
 
 
-def with_variances(trial: Trial, blocks: list[SparseBlock], options: Options) -> Learned:
+def with_variances(trial: TrialFit, blocks: list[SparseBlock], options: Options) -> Learned:
     """The trial's kernel with those of the blocks that help, each with its amplitude.
 
     The evidence sets them, by the update of MacKay (1992), "Bayesian interpolation".
     """
-    C, rng = trial.C, np.random.default_rng(options.seed)
+    C = trial.C
+    rng = np.random.default_rng(options.seed)
     blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / C) for each in blocks]
     learned = trial.learned.with_blocks(blocks)
     landmarks = trial.function.centers.rows.spread(_MOST_LANDMARKS)
@@ -141,7 +145,8 @@ def with_variances(trial: Trial, blocks: list[SparseBlock], options: Options) ->
     x: Array | None = None
     for _ in range(_ROUNDS):
         assert workspace.design is not None
-        before, workspace.design = workspace.design, workspace.design.with_amplitudes(amplitudes)
+        before = workspace.design
+        workspace.design = workspace.design.with_amplitudes(amplitudes)
         problem = workspace.problem(C, trial.split.train.loss())
         if x is not None:  # the same scores
             x[problem.n_landmarks : problem.size] *= np.c_[before.scales / workspace.design.scales]
@@ -165,9 +170,11 @@ def _block_statistics(
 
     Those are the trace of its part of H^-1 (H - I / C), from one random probe (Hutchinson 1990).
     """
-    problem, design = iterate.problem, workspace.design
+    problem = iterate.problem
+    design = workspace.design
     assert design is not None
-    linear, probe = slice(problem.n_landmarks, problem.size), np.zeros(problem.shape)
+    linear = slice(problem.n_landmarks, problem.size)
+    probe = np.zeros(problem.shape)
     probe[linear] = rng.choice([-1.0, 1.0], probe[linear].shape)
     right = problem.hessian_times(iterate, probe)[1] - probe / problem.C
     (preconditioner := workspace.strategy.preconditioner(problem)).update(iterate)

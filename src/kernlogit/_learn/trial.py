@@ -13,7 +13,7 @@ from .._fit.options import Options
 from .._fit.predictor import Expansion
 from .._fit.train import train
 from .holding_out import Split
-from .learned import Learned
+from .working_kernel import Learned
 
 # The gap overstates the error, so this moves a held-out loss in about its third digit.
 _TOL = 0.05
@@ -22,7 +22,7 @@ _NEAR_CHANCE = 0.97
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialFit:
     """A rough fit of the training side under one kernel, C and size."""
 
     split: Split
@@ -40,7 +40,7 @@ class Trial:
         landmarks: Rows | None,
         options: Options,
         start: Expansion | None = None,
-    ) -> Trial:
+    ) -> TrialFit:
         (fit,) = train(split.train, learned.kernel, landmarks, [C], options.coarse(_TOL), start)
         size = None if landmarks is None else len(landmarks)
         return cls(split, learned, C, size, fit.predictor.solved)

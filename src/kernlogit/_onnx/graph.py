@@ -14,14 +14,17 @@ from .._base.types import Array
 with extras.needs("onnx", "onnx"):
     from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-DOUBLE, SINGLE = TensorProto.DOUBLE, TensorProto.FLOAT
-INTEGER, TEXT = TensorProto.INT64, TensorProto.STRING
+DOUBLE = TensorProto.DOUBLE
+SINGLE = TensorProto.FLOAT
+INTEGER = TensorProto.INT64
+TEXT = TensorProto.STRING
 _ML = "ai.onnx.ml"
 # A protocol buffer holds at most 2 GB.
 _MOST_BYTES = 2**31 - 2**20
 # More than a name and a shape take.
 _OVERHEAD_BYTES = 100
-_OPSETS, _IR_VERSION = {"": 15, _ML: 2}, 8
+_OPSETS = {"": 15, _ML: 2}
+_IR_VERSION = 8
 
 Operand: TypeAlias = "Tensor | Array | float"
 
@@ -50,7 +53,8 @@ class Graph:
 
     def apply(self, kind: str, *operands: Operand, name: str = "", **settings: object) -> Tensor:
         inputs = [(x if isinstance(x, Tensor) else self.constant(x)).name for x in operands]
-        name, domain = name or next(self._names), _ML if kind == "LabelEncoder" else None
+        name = name or next(self._names)
+        domain = _ML if kind == "LabelEncoder" else None
         self._nodes.append(helper.make_node(kind, inputs, [name], name, None, domain, **settings))  # type: ignore[arg-type]
         self._reserve(self._nodes[-1].ByteSize())  # type: ignore[attr-defined]
         return Tensor(self, name)
@@ -64,7 +68,8 @@ class Graph:
         self, summand: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Array, scales: Array
     ) -> Tensor:
         """Sum scales[f] * summand(x[i, f], y[j, f]), with one feature in memory at a time."""
-        body, n_centers = Graph(prefix=next(self._names)), len(y)
+        body = Graph(prefix=next(self._names))
+        n_centers = len(y)
         shapes = [None, n_centers], [None], [n_centers], [1]
         total, own, other, scale = (body.input(next(body._names), DOUBLE, s) for s in shapes)
         total += summand(own.apply("Reshape", np.array([-1, 1])), other) * scale
@@ -91,7 +96,8 @@ class Tensor:
     """Python floats are float64, and Python integers are int64."""
 
     def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     def apply(self, kind: str, *others: Operand, name: str = "", **settings: object) -> Tensor:
         return self.graph.apply(kind, self, *others, name=name, **settings)

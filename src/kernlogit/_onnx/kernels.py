@@ -10,11 +10,11 @@ import numpy as np
 
 from .._base.types import TINY, Array
 from .._data.rows import Rows
-from .._gram import maps, metrics, profiles
-from .._gram.embedding import Embedding
+from .._features import maps, metrics, profiles
+from .._features.embedding import Embedding
+from .._features.trees import Trees
 from .._gram.formula import Term
 from .._gram.points import Points
-from .._gram.trees import Trees
 from . import tables
 from .graph import Tensor
 
@@ -101,7 +101,8 @@ def _metric(term: Term, x: Tensor, centers: Rows) -> Tensor:
 
 
 def _distance(term: Term, x: Tensor, y: Array, scales: Array) -> Tensor:
-    middle, roots = np.median(y, axis=0), np.sqrt(scales)
+    middle = np.median(y, axis=0)
+    roots = np.sqrt(scales)
     centred = (y - middle) * roots
     with np.errstate(over="ignore"):
         norms = np.square(centred).sum(axis=1)
@@ -141,6 +142,7 @@ def _profile(term: Term, metric: Tensor) -> Tensor:
         case profiles.Rational():
             return (s + 1.0).apply("Pow", -float(profile.exponent))
         case profiles.MaternProfile():
-            shape, r = profile.shape(), s.apply("Sqrt").apply("Min", 1e3)
+            shape = profile.shape()
+            r = s.apply("Sqrt").apply("Min", 1e3)
             return ((r * shape.exponent + shape.offset) * r + 1.0) * r.apply("Neg").apply("Exp")
     _refuse(term)

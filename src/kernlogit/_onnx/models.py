@@ -12,8 +12,8 @@ from .._base.losses import all_columns
 from .._base.types import Array, Dtype
 from .._data.frames import match_names
 from .._data.schema import Schema
-from .._data.table import TableRows, TableSchema
 from .._fit.predictor import Predictor
+from .._tables.table import TableRows, TableSchema
 from . import kernels, tables
 from .graph import DOUBLE, INTEGER, Graph, ModelProto, Tensor, helper
 
@@ -30,7 +30,8 @@ def to_onnx(
     model: Predictor, prefix: str = "kl", dtypes: Sequence[Dtype] | None = None, raw: bool = False
 ) -> ModelProto:
     """`dtypes` are those of a table's inputs. With `raw`, scores stand in for probabilities."""
-    schema, (centers, coef, intercept, linear, trees) = model.schema, model.function
+    schema = model.schema
+    (centers, coef, intercept, linear, trees) = model.function
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
@@ -53,7 +54,8 @@ def to_onnx(
         scores += tables.linear_scores(linear.blocks, linear.ids, widened(linear.coef), rows)
     if trees:
         scores += tables.tree_features(trees, rows) @ widened(np.eye(len(intercept)))
-    labels, shape = _labels(model), [None, len(model.classes)]
+    labels = _labels(model)
+    shape = [None, len(model.classes)]
     if model.multilabel:
         label = scores.apply("Greater", 0.0).apply("Cast", to=INTEGER, name=outputs[0])
         proba = graph.apply("Div", 1.0, scores.apply("Neg").apply("Exp") + 1.0)
@@ -105,7 +107,8 @@ def register(kind: type) -> None:
 def set_types(operator: Operator) -> None:
     from skl2onnx.common import data_types
 
-    model, (label, proba) = operator.raw_operator.model_._fit.predictor, operator.outputs
+    model = operator.raw_operator.model_._fit.predictor
+    (label, proba) = operator.outputs
     labels = _labels(model)
     label.type = data_types._guess_numpy_type(
         labels.dtype, [None, len(labels)][: 1 + model.multilabel]
@@ -163,7 +166,8 @@ def _columns(
         return columns
     if len(columns) > 1:
         raise ValueError(f"the model has {count} columns, but the graph has {len(columns)} inputs")
-    ((source, dtype),), version = columns, container.target_opset
+    ((source, dtype),) = columns
+    version = container.target_opset
     parts = [scope.get_unique_variable_name("columns") for _ in range(count)]
     split = {"num_outputs": count} if version >= 18 else {}
     container.add_node("Split", [source], parts, name=parts[0], op_version=version, axis=1, **split)

@@ -1,4 +1,4 @@
-"""A raw table's inputs, and its embedding. Each step mirrors one in _gram/embedding.py."""
+"""A raw table's inputs, and its embedding. Each step mirrors one in _features/embedding.py."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ import numpy as np
 
 from .._base.types import Array, Dtype
 from .._data import spelling
-from .._data.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
-from .._data.column_types.categories import MISSING, UNSEEN
-from .._data.column_types.dates import DATE_RANGE
-from .._data.column_types.numbers import LARGEST
-from .._data.table import Extra, TableSchema
-from .._gram.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
-from .._gram.linear import ID_BITS, MISSING_KEY, SparseBlock, SparseBlocks
-from .._gram.ramps import Ramps
-from .._gram.trees import BINS, TableTrees, Trees, bin_shifts, narrowed
+from .._features.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
+from .._features.ramps import Ramps
+from .._features.sparse_blocks import ID_BITS, MISSING_KEY, SparseBlock, SparseBlocks
+from .._features.trees import BINS, TableTrees, Trees, bin_shifts, narrowed
+from .._tables.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
+from .._tables.column_types.categories import MISSING, UNSEEN
+from .._tables.column_types.dates import DATE_RANGE
+from .._tables.column_types.numbers import LARGEST
+from .._tables.table import Extra, TableSchema
 from .graph import DOUBLE, INTEGER, SINGLE, TEXT, Graph, Tensor
 
 
@@ -41,7 +41,8 @@ def read(
     graph: Graph, table: TableSchema, dtypes: Sequence[Dtype] | None, new_levels: Sequence[str]
 ) -> tuple[Tensor, dict[int, Tensor]]:
     """The floats that `TableRows` holds, and its vectors. `dtypes` are the inputs', if fixed."""
-    columns, vectors = [], {}
+    columns = []
+    vectors = {}
     for place, (name, kind) in enumerate(zip(input_names(table), table.columns, strict=False)):
         if isinstance(kind, Vector):
             vectors[place] = graph.input(name, DOUBLE, [None, kind.width], "a vector")
@@ -56,7 +57,8 @@ def read(
 
 
 def _extra(table: TableSchema, reading: int, extra: Extra, main: Tensor) -> Tensor:
-    kind, main_kind = table.columns[reading], table.columns[extra.column]
+    kind = table.columns[reading]
+    main_kind = table.columns[extra.column]
     if isinstance(kind, Ignored):
         return main * math.nan
     if extra.is_derived and isinstance(main_kind, Category):
@@ -77,7 +79,8 @@ def _extra(table: TableSchema, reading: int, extra: Extra, main: Tensor) -> Tens
 def _digit_date(numbers: Tensor) -> Tensor:
     """From such as 20240131, in years that start in March. Division drops the remainder."""
     digits = numbers.or_else(0.0).within(0.0, 1e8).apply("Cast", to=INTEGER)
-    day, month = digits.apply("Mod", 100), (digits / 100).apply("Mod", 100)
+    day = digits.apply("Mod", 100)
+    month = (digits / 100).apply("Mod", 100)
     since_march = (month + 9).apply("Mod", 12)
     year = digits / 10_000 - since_march / 10
     days = year * 365 + year / 4 - year / 100 + year / 400 + (since_march * 153 + 2) / 5 + day
@@ -193,8 +196,9 @@ def embed(embedding: Embedding, table: Tensor) -> Tensor:
 
 
 def tree_sums(trees: Trees, features: Tensor) -> Tensor:
-    """As in _gram/trees.py. All the trees go down one level at a time."""
-    (n_trees, n_nodes), count = trees.features.shape, int(trees.features.max()) + 1
+    """As in _features/trees.py. All the trees go down one level at a time."""
+    (n_trees, n_nodes) = trees.features.shape
+    count = int(trees.features.max()) + 1
     shifted = features.columns(range(count)) + bin_shifts(trees.n_numbers, count)
     bins = shifted.apply("Less", float(BINS)).apply("Where", shifted.apply("Max", 0.0), 0.0)
     bins = bins.apply("Cast", to=INTEGER)
@@ -216,10 +220,11 @@ def tree_sums(trees: Trees, features: Tensor) -> Tensor:
 
 
 def linear_scores(linear: SparseBlocks, ids: Array, coef: Array, table: Tensor) -> Tensor:
-    """Each block of levels looks up one row of coefficients, as in _gram/linear.py."""
+    """A block of levels looks up one row of coefficients, as in _features/sparse_blocks.py."""
     parts = []
     for number, block in enumerate(linear.blocks):
-        size, own = 1 << ID_BITS // len(block.columns), ids >> ID_BITS == number
+        size = 1 << ID_BITS // len(block.columns)
+        own = ids >> ID_BITS == number
         if block.kind != "levels":
             features = _dense_features(linear, block, table)
             parts.append(features @ (coef[own] * math.sqrt(block.amplitude)))

@@ -16,8 +16,8 @@ from .._base import algebra
 from .._base.types import Array
 from .._data.rows import Rows
 from .landmark import LandmarkIterate
+from .landmark_preconditioner import SubsampledPreconditioner
 from .step import HessianProduct, newton_direction
-from .subsampled import SubsampledPreconditioner
 
 _NNLS_STEPS_PER_UNKNOWN = 30
 
@@ -43,18 +43,21 @@ class BoundedPreconditioner(SubsampledPreconditioner):
         bounded = start.problem.bounded
         self._limits = start.x[bounded, 0]
         first = -self._solve(start.gradient)
-        change, self._limits = hessp(start, first)[1], None
+        change = hessp(start, first)[1]
+        self._limits = None
         after = replace(start, gradient=start.gradient + change)
         more = newton_direction(hessp, after, self, forcing)[0]
         # As much of that as keeps within the bounds.
-        room, falls = (start.x + first)[bounded], more[bounded] < 0
+        room = (start.x + first)[bounded]
+        falls = more[bounded] < 0
         step = first + more * np.min(room[falls] / -more[bounded][falls], initial=1.0)
         step = step if np.vdot(step, start.gradient) < 0 else first
         return step, step
 
     def _solve_inside(self, parts: list[Array], by_linear: Array) -> tuple[list[Array], Array]:
         assert self._hessian is not None
-        lower, count = self._hessian.lower, self._problem.shards.n_bounded
+        lower = self._hessian.lower
+        count = self._problem.shards.n_bounded
         half = algebra.solve(lower, np.append(parts[0], by_linear[-count:]))
         # The factor's last corner is that of the Hessian with the other unknowns solved for.
         corner = np.tril(lower[-count:, -count:]).T

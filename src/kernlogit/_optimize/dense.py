@@ -19,7 +19,8 @@ class CholeskyPreconditioner(Preconditioner[ExactIterate]):
     """A factor of the (n, n) matrix C K + 1 / W. If rounding prevents it, `fallback` serves."""
 
     def __init__(self, K: Array, fallback: Preconditioner[ExactIterate]) -> None:
-        self._K, self._fallback = K, fallback
+        self._K = K
+        self._fallback = fallback
         self._lower: Array | None = None
 
     def aim_for(self, tol: float) -> None:

@@ -38,7 +38,8 @@ class ExactIterate(Iterate):
     def gap_noise(self) -> float:
         if not self.drift:
             return 0.0
-        problem, curvature = self.problem, self.loss.curvature.diagonal
+        problem = self.problem
+        curvature = self.loss.curvature.diagonal
         scale = problem.gram.points.diagonal.max()
         score_noise = SINGLE_ROUNDING**2 * self.drift / problem.n_scores * scale**2
         return problem.C / 2 * scale * float(np.vdot(curvature, curvature)) * score_noise
@@ -68,7 +69,8 @@ class ExactProblem(Problem[ExactIterate]):
 
     @classmethod
     def of(cls, gram: Gram, loss: Loss, C: float, fit_intercept: bool) -> ExactProblem:
-        n_rows, trace = len(gram.points), float(loss.weights @ gram.points.diagonal)
+        n_rows = len(gram.points)
+        trace = float(loss.weights @ gram.points.diagonal)
         return cls(C, fit_intercept, n_rows, n_rows, loss.class_totals(), trace, gram, loss)
 
     def precisions(self, x0: Array) -> list[Precision]:
@@ -76,7 +78,8 @@ class ExactProblem(Problem[ExactIterate]):
         return [Precision(SINGLE) if single else FULL]
 
     def at(self, x: Array, precision: Precision, *, checked: bool = False) -> ExactIterate:
-        coef, used = x[: self.size], FULL if checked else precision
+        coef = x[: self.size]
+        used = FULL if checked else precision
         return self._iterate(
             x, precision, self.gram.scores(coef, used, precision), _drift(coef, used)
         )
@@ -99,8 +102,11 @@ class ExactProblem(Problem[ExactIterate]):
     def with_derivatives(self, x: Array) -> tuple[float, Array, Array]:
         if not isinstance(self.gram, DenseGram) or self.n_scores > 1:
             return super().with_derivatives(x)
-        n, penalty, (gradient, plain) = self.size, 1 / self.C, np.empty((2, *self.shape))
-        coef, intercept = x[:n, 0], x[n, 0] if self.fit_intercept else 0.0
+        n = self.size
+        penalty = 1 / self.C
+        (gradient, plain) = np.empty((2, *self.shape))
+        coef = x[:n, 0]
+        intercept = x[n, 0] if self.fit_intercept else 0.0
         given = self.gram.matrix, coef, self.loss.targets[:, 0], self.loss.weights, penalty
         threads = parallel.count(n * n)
         value = f64.loss_and_grad(*given, intercept, gradient[:n, 0], plain[:n, 0], threads)
@@ -133,7 +139,8 @@ class ExactProblem(Problem[ExactIterate]):
 
     def certificate(self, iterate: ExactIterate, square: float) -> Certificate[ExactIterate]:
         """That of such a point, given the trace of g' K g in float64."""
-        coef, g = iterate.x[: self.size], iterate.gradient[: self.size]
+        coef = iterate.x[: self.size]
+        g = iterate.gradient[: self.size]
         self._require_positive(g, square)
         self._require_positive(coef, float(np.vdot(coef, iterate.kernel_scores)))
         in_gradient, in_value = self._rounding(iterate, square)
@@ -175,12 +182,15 @@ class ExactProblem(Problem[ExactIterate]):
 
     def _rounding(self, iterate: ExactIterate, square: float) -> tuple[float, float]:
         """Allowances for the rounding of the gradient's bound, and of J."""
-        residuals, coef, unit = iterate.loss.residuals, iterate.x[: self.size], ROUNDING_UNIT
+        residuals = iterate.loss.residuals
+        coef = iterate.x[: self.size]
+        unit = ROUNDING_UNIT
         g_error = unit * self.norm_bound(residuals)
         in_square = unit * self.norm_bound(iterate.gradient[: self.size]) ** 2
         in_gradient = self.C / 2 * (in_square + g_error * (g_error + 2 * math.sqrt(abs(square))))
         if self.fit_intercept:
-            residual_size, largest = np.abs(residuals).sum(), np.abs(iterate.scores).max()
+            residual_size = np.abs(residuals).sum()
+            largest = np.abs(iterate.scores).max()
             in_gradient += intercept_allowance(iterate.gradient[-1], residual_size, largest)
         # The scores' errors differ from row to row, so in J they add as squares.
         score_errors = unit * self.norm_bound(coef) * self.norms[:, np.newaxis]

@@ -38,13 +38,16 @@ class JointProblem(ExactProblem):
 
     @classmethod
     def sum_of(cls, parts: Sequence[ExactProblem]) -> JointProblem:
-        first, C = parts[0], max(part.C for part in parts)
+        first = parts[0]
+        C = max(part.C for part in parts)
         weights = np.column_stack([part.loss.weights * (part.C / C) for part in parts])
         targets = np.hstack([part.loss.targets for part in parts])
         loss = JointLoss(targets, weights.max(axis=1), weights)
         hardest = max(parts, key=lambda part: part.C * part.trace)
-        size, lowered = first.size, hardest.C / C
-        totals, trace = hardest.class_totals * lowered, hardest.trace * lowered
+        size = first.size
+        lowered = hardest.C / C
+        totals = hardest.class_totals * lowered
+        trace = hardest.trace * lowered
         return cls(C, first.fit_intercept, size, size, totals, trace, first.gram, loss, parts)
 
     @cached_property

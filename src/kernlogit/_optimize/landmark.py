@@ -50,7 +50,9 @@ class LandmarkIterate(Iterate):
 
     @property
     def gap_noise(self) -> float:
-        problem, sums, used = self.problem, self.sums, self.position.precision
+        problem = self.problem
+        sums = self.sums
+        used = self.position.precision
         if used.coarse:
             return _COARSE_GAP * self.value
         if used.dtype == DOUBLE:
@@ -65,7 +67,8 @@ class LandmarkIterate(Iterate):
     @property
     def squared_gradient(self) -> float:
         """J is at most C / 2 times this above its minimum. A bound limits what a fall can gain."""
-        gradient, bounded = self.gradient[: self.problem.size], self.problem.bounded
+        gradient = self.gradient[: self.problem.size]
+        bounded = self.problem.bounded
         free = gradient[: bounded.start]
         reach = np.minimum(gradient[bounded], self.x[bounded] / self.C)
         return float(np.vdot(free, free) + np.vdot(reach, 2 * gradient[bounded] - reach))
@@ -126,7 +129,8 @@ class LandmarkProblem(Problem[LandmarkIterate]):
     def precisions(self, x0: Array) -> list[Precision]:
         if self.has_bounds:
             return [FULL]
-        width, precision = self.single_width, FULL
+        width = self.single_width
+        precision = FULL
         if width and single_helps(
             self.basis.points, self.n_rows * self.n_landmarks, self.shards.memory
         ):
@@ -215,7 +219,9 @@ class LandmarkProblem(Problem[LandmarkIterate]):
 
         Errors differ from entry to entry of K, so they add as squares.
         """
-        position, sums, unit = iterate.position, iterate.sums, ROUNDING_UNIT
+        position = iterate.position
+        sums = iterate.sums
+        unit = ROUNDING_UNIT
         norms = np.sqrt(np.abs(self.basis.points.diagonal))[:, np.newaxis]
         spread = float(np.linalg.norm(norms * position.coef))
         residual_norm = math.sqrt(sums.squared_residuals)

@@ -74,7 +74,8 @@ def newton_cg(
     `previous` is the last stage's iterate at x0, which spares a pass over K. The result holds the
     `iterate`, and after a final stage the `certificate` and the reason to `stop`.
     """
-    problem, run = stage.problem, _Newton(fun, hessp, stage, monitor)
+    problem = stage.problem
+    run = _Newton(fun, hessp, stage, monitor)
     if previous is None or previous.precision != stage.precision:
         iterate = fun(x0.reshape(problem.shape), stage.precision)
     else:
@@ -115,12 +116,15 @@ class _Newton(Generic[IterateT]):
 
     def converge(self, iterate: IterateT) -> tuple[Certificate[IterateT], Stop]:
         """Descend on estimates of the gap, and pay for a certificate when they look good enough."""
-        problem, tol = self.stage.problem, self.stage.tol
-        aim, last_gap = min(_AIM_FRACTION * tol, self.stage.aim), math.inf
+        problem = self.stage.problem
+        tol = self.stage.tol
+        aim = min(_AIM_FRACTION * tol, self.stage.aim)
+        last_gap = math.inf
         while True:
             start = iterate
             end, stuck = self.descend(start, aim)
-            certificate, noisy = None, end.gap_noise > aim * abs(end.value)
+            certificate = None
+            noisy = end.gap_noise > aim * abs(end.value)
             if self.stage.goal is Goal.ESTIMATE and not (stuck or noisy or self.monitor.stop):
                 return Certificate(end, aim * end.value), Stop.CONVERGED
             # Either way, the point is evaluated again in float64.
@@ -153,7 +157,8 @@ class _Newton(Generic[IterateT]):
 
     def _reason_to_stop(self, missed: Certificate[IterateT], futile: bool) -> Stop | None:
         """After a certificate that missed the tolerance. `futile` says that steps gain nothing."""
-        allowed, rounding = self.stage.tol * missed.iterate.value, missed.rounding
+        allowed = self.stage.tol * missed.iterate.value
+        rounding = missed.rounding
         is_mostly_rounding = allowed < rounding and missed.gap < 2 * rounding < math.inf
         has_no_way_on = futile and missed.iterate.precision == FULL
         return self.monitor.stop or (Stop.ROUNDING if is_mostly_rounding or has_no_way_on else None)
@@ -161,7 +166,9 @@ class _Newton(Generic[IterateT]):
     def descend(self, iterate: IterateT, aim: float) -> tuple[IterateT, bool]:
         """Step until the estimated gap is under aim * J or lost in noise. Says if it got stuck."""
         estimate = least_estimate = self.stage.preconditioner.estimate_gap(iterate)
-        least_value, idle, finishing = iterate.value, 0, 0
+        least_value = iterate.value
+        idle = 0
+        finishing = 0
         # J < 0 shows that K is indefinite as computed.
         while not (stuck := idle >= _PATIENCE or least_value < 0) and not self.monitor.stop:
             before = iterate.value
@@ -193,7 +200,8 @@ class _Newton(Generic[IterateT]):
         return iterate, stuck
 
     def _is_stalled(self) -> bool:
-        earlier, recent = self.gaps[:-_SINGLE_PATIENCE], self.gaps[-_SINGLE_PATIENCE:]
+        earlier = self.gaps[:-_SINGLE_PATIENCE]
+        recent = self.gaps[-_SINGLE_PATIENCE:]
         return bool(earlier) and not min(recent) < _IMPROVED_FRACTION * min(earlier)
 
     def _step(self, start: IterateT, forcing: float) -> IterateT:

@@ -86,7 +86,8 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
     """It has a pivoted Cholesky factor of K for each column of scores, and grows them as needed."""
 
     def __init__(self, memory: float, seed: int) -> None:
-        self._memory, self._seed = memory, seed
+        self._memory = memory
+        self._seed = seed
         self._factors: list[PivotedCholesky] = []
         self._built_for: tuple[object, Precision] | None = None  # a problem and a precision
         self._uses = 0
@@ -102,7 +103,8 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         return np.random.default_rng(self._seed)
 
     def update(self, iterate: IterateT) -> None:
-        struggled, self._uses = self._uses > _STRUGGLE_DIRECTIONS, 0
+        struggled = self._uses > _STRUGGLE_DIRECTIONS
+        self._uses = 0
         if struggled:
             self._effort = min(_EFFORT_GROWTH * self._effort, _MOST_EFFORT)
         wanted = iterate.problem, iterate.precision  # type: ignore[attr-defined]
@@ -135,7 +137,8 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         `curvature`, and a pass costs as much as a product with `n_entries` of K.
         """
         active = np.count_nonzero(curvature.diagonal, axis=1)
-        pairs, count = float(active @ active), len(self._factors)
+        pairs = float(active @ active)
+        count = len(self._factors)
         pairs += _PIVOTING_COST * (count - 1) * len(active)
         per_column = _ENTRY_COST * curvature.weights.size
         for factor, weight in zip(self._factors, weights.T.copy(), strict=True):
@@ -173,7 +176,8 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
         if curvature.uncoupled or not curvatures.size:
             return curvature
         wanted = _ROWS_PER_PIVOT * np.array([max(_USUAL_RANK, f.rank) for f in self._factors])
-        by_class, top = np.einsum("ij->j", curvature.diagonal) / wanted, curvatures.argmax(axis=1)
+        by_class = np.einsum("ij->j", curvature.diagonal) / wanted
+        top = curvatures.argmax(axis=1)
         quanta = np.minimum(by_class, by_class[top, np.newaxis])
         np.minimum(quanta, _QUANTUM / (C * points.diagonal[:, np.newaxis] + TINY), out=quanta)
         quanta[np.arange(len(top)), top] = 0

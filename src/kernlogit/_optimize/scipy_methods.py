@@ -44,7 +44,8 @@ class FlatObjective(Generic[IterateT]):
 
     def evaluate(self, x: Array) -> tuple[float, Array, Array]:
         """As `Problem.with_derivatives`."""
-        key, last = x.tobytes(), self._last
+        key = x.tobytes()
+        last = self._last
         if last is None or last[0] != key:
             last = self._last = key, self.problem.with_derivatives(x.reshape(self.problem.shape))
         return last[1]
@@ -56,7 +57,8 @@ class FlatObjective(Generic[IterateT]):
         return self.evaluate(x)[2].flatten()  # a copy: SciPy keeps the gradients it is given
 
     def hessp(self, x: Array, v: Array) -> Array:
-        problem, at = self.problem, self._curved
+        problem = self.problem
+        at = self._curved
         if at is None or at.x.tobytes() != x.tobytes():
             at = self._curved = problem.at(x.reshape(problem.shape).copy(), FULL)
         _, change = problem.hessian_times(at, np.asarray(v, float).reshape(problem.shape))
@@ -77,7 +79,8 @@ def scipy_method(
     )
     objective = FlatObjective(problem)
     flat_enough = tol * np.abs(objective.gradient(problem.origin().ravel())).max()
-    latest, aim = x0, tol
+    latest = x0
+    aim = tol
     accepted: Certificate[IterateT] | None = None
 
     def is_converged(certificate: Certificate[IterateT]) -> bool:
@@ -94,7 +97,8 @@ def scipy_method(
             estimate = problem.C / 2 * abs(float(square))
             promising = estimate <= aim * value
         else:
-            estimate, promising = math.inf, bool(np.abs(plain).max() <= flat_enough)
+            estimate = math.inf
+            promising = bool(np.abs(plain).max() <= flat_enough)
         stop = monitor.record(value, estimate)
         if promising:
             candidate = problem.certify(latest, FULL)

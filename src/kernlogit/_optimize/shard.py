@@ -17,8 +17,8 @@ from .._base import algebra
 from .._base.losses import Curvature, InterceptTerms, Loss
 from .._base.types import Array
 from .._data.rows import Rows
+from .._features.sparse_blocks import DesignMatrix
 from .._gram import blocks
-from .._gram.linear import DesignMatrix
 from .._gram.operators import Precision, Strips
 from .problem import ROUNDING_UNIT
 
@@ -94,7 +94,8 @@ class Shard:
 
     def __sizeof__(self) -> int:
         """Lets a scheduler see that moving a shard costs more than moving its task."""
-        n_rows, n_features = len(self.strips.rows), self.strips.rows.cost
+        n_rows = len(self.strips.rows)
+        n_features = self.strips.rows.cost
         stored = min(self.strips.memory, 4 * n_rows * len(self.strips.landmarks))
         return int(stored) + 8 * n_rows * (n_features + 3 * self.loss.targets.shape[1])
 
@@ -134,19 +135,21 @@ class Shard:
         return Curvature(self._curvatures)
 
     def gradient(self, at: Position) -> Sums:
-        known, self._at, self._curvatures = self._has_scores(at), None, None
+        known = self._has_scores(at)
+        self._at = None
+        self._curvatures = None
         self._kernel_scores = self._kernel_scores if known else self._linear_scores(at)
-        curvatures, by_score = (
-            np.empty_like(self._kernel_scores),
-            np.empty_like(self._kernel_scores),
-        )
+        curvatures = np.empty_like(self._kernel_scores)
+        by_score = np.empty_like(self._kernel_scores)
         sums = Sums(0.0, np.zeros_like(at.coef), 0 * at.intercept, 0 * at.intercept, 0.0, 0.0, 0.0)
         for span, strip in self.strips.each(at.precision, at.stored, reused=not known):
             if not known:
                 self._kernel_scores[span] += strip.product(at.coef)
             loss = self.loss[span].at(self._kernel_scores[span] + at.intercept)
-            curvatures[span], by_score[span] = loss.curvature.weights, loss.residuals
-            residuals, curvature = loss.residuals, loss.curvature.diagonal
+            curvatures[span] = loss.curvature.weights
+            by_score[span] = loss.residuals
+            residuals = loss.residuals
+            curvature = loss.curvature.diagonal
             part = Sums(
                 loss.total,
                 strip.product(residuals, transposed=True),
@@ -157,14 +160,17 @@ class Shard:
                 float(np.einsum("ij,ij,i", residuals, residuals, self.strips.diagonal[span])),
             )
             sums = Sums(*add(sums, part))
-        self._at, self._curvatures = at, curvatures
+        self._at = at
+        self._curvatures = curvatures
         return (
             sums._replace(by_linear=self.design.transposed_times(by_score)) if self.design else sums
         )
 
     def hessian_times(self, at: Position, direction: Position) -> tuple[Array, Array, Array]:
-        curvatures, by_score = self._curvature(at).weights, self._linear_scores(direction)
-        change, by_intercept = np.zeros_like(direction.coef), np.zeros_like(at.intercept)
+        curvatures = self._curvature(at).weights
+        by_score = self._linear_scores(direction)
+        change = np.zeros_like(direction.coef)
+        by_intercept = np.zeros_like(at.intercept)
         for span, strip in self.strips.each(direction.precision, direction.stored, reused=True):
             scores = strip.product(direction.coef) + by_score[span] + direction.intercept
             by_score[span] = weighted = Curvature(curvatures[span]).times(scores)
@@ -202,7 +208,8 @@ class Shard:
 
     def _distance_from_span(self, span: slice, lower: Array) -> Array:
         """An upper bound. Its rounding grows with the multipliers that rebuild a row."""
-        landmarks, diagonal = self.strips.landmarks, self.strips.diagonal[span]
+        landmarks = self.strips.landmarks
+        diagonal = self.strips.diagonal[span]
         inside = blocks.values(landmarks.like(self.strips.rows[span]), landmarks)[:, : len(lower)]
         explained = np.square(algebra.solve_rows(inside, lower)).sum(axis=1)
         multipliers = algebra.solve(lower, inside.T, transposed=True)
@@ -217,10 +224,13 @@ class OneShard(Shards):
     """All the rows, in this process."""
 
     def __init__(self, strips: Strips, loss: Loss, design: DesignMatrix | None = None) -> None:
-        self.strips, self.loss, self.memory = strips, loss, strips.memory
+        self.strips = strips
+        self.loss = loss
+        self.memory = strips.memory
         self._shard = Shard(strips, loss, 0, design)
         if design:
-            self.n_linear, self.n_bounded = len(design.ids), design.source.n_ramps
+            self.n_linear = len(design.ids)
+            self.n_bounded = design.source.n_ramps
 
     def bounded_features(self, rows: Rows) -> Array:
         design = self._shard.design

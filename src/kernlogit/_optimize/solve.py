@@ -19,7 +19,7 @@ from .joint import JointProblem
 from .monitor import Callback, Monitor, Stop
 from .newton import Goal, Stage, newton_cg
 from .problem import Certificate, IterateT, Problem
-from .sampled import sampled_pairs
+from .sampled_pairs import sampled_pairs
 from .scipy_methods import METHODS, scipy_method
 from .strategy import Strategy
 
@@ -146,13 +146,15 @@ class Solver:
     ) -> list[Solution[ExactIterate]]:
         """Solve their sum closely enough for the least of them. One that falls short goes on."""
         joint = JointProblem.sum_of(problems)
-        sizes, pairs = joint.constant_values(), zip(problems, starts, strict=True)
+        sizes = joint.constant_values()
+        pairs = zip(problems, starts, strict=True)
         x0 = np.hstack([problem.origin() if x is None else x for problem, x in pairs])
         tol = self.tol * sizes.min() / sizes.sum()
         found = replace(self, tol=tol, certifies=False, falls_back=False).solve(
             joint, strategy, x0, solved_C
         )
-        iterate, solutions = found.certificate.iterate, []
+        iterate = found.certificate.iterate
+        solutions = []
         for problem, own in zip(
             problems, joint.certify_each(iterate.x, iterate.precision), strict=True
         ):
@@ -177,7 +179,8 @@ class Solver:
         monitor: Monitor,
     ) -> tuple[Certificate[IterateT], Stop]:
         """Newton's stages, after any quicker way that the strategy has for many classes."""
-        x0, goal = problem.origin() if start is None else start, self.goal
+        x0 = problem.origin() if start is None else start
+        goal = self.goal
         if stage := strategy.sampled_stage(problem, solved_C, self.tol, goal):
             monitor.stages.append(stage.name)
             options = {"stage": stage, "monitor": monitor}
@@ -188,7 +191,8 @@ class Solver:
                 return certificate, monitor.stop or Stop.CONVERGED
             strategy.failed_sampled_C = problem.C
             if found.is_near:
-                x0, solved_C = best, problem.C
+                x0 = best
+                solved_C = problem.C
         return _run_stages(strategy.stages(problem, x0, solved_C, self.tol, goal), x0, monitor)
 
     def _least_for_certain(
@@ -215,7 +219,8 @@ class Solver:
 def _run_stages(
     stages: list[Stage[IterateT]], x0: Array, monitor: Monitor
 ) -> tuple[Certificate[IterateT], Stop]:
-    final, iterate = stages[-1], None
+    final = stages[-1]
+    iterate = None
     for stage in stages:
         monitor.stages.append(stage.name)
         result = minimize(
@@ -236,11 +241,13 @@ def _run_stages(
 def _fallback(problem: Problem[IterateT], strategy: Strategy) -> Certificate[IterateT]:
     """Solve for C rising by decades, for as long as that lowers the problem's own J."""
     solver = Solver(max_iter=_FALLBACK_ITERATIONS, falls_back=False)
-    best, solved_C = problem.certify(problem.origin(), FULL), None
+    best = problem.certify(problem.origin(), FULL)
+    solved_C = None
     for decade in range(int(math.log10(problem.C * problem.trace + TINY)), 0, -1):
         stage = replace(problem, C=problem.C / 10**decade)
         reached = solver.solve(stage, strategy, best.iterate.x, solved_C).certificate
-        candidate, solved_C = problem.certify(reached.iterate.x, FULL), stage.C
+        candidate = problem.certify(reached.iterate.x, FULL)
+        solved_C = stage.C
         if not _worst_value(candidate) < _worst_value(best):
             break
         best = candidate

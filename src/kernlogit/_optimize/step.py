@@ -49,7 +49,8 @@ def newton_direction(
     wherever the loop stops: at a direction that gains less than `forcing` times the total.
     """
     gradient = start.gradient.copy()
-    step, step_image = np.zeros_like(gradient), np.zeros_like(gradient)
+    step = np.zeros_like(gradient)
+    step_image = np.zeros_like(gradient)
     earlier: deque[tuple[tuple[Array, ...], float]] = deque(maxlen=window)
     total_gain = 0.0
     for _ in range(_MAX_DIRECTIONS):
@@ -59,7 +60,8 @@ def newton_direction(
             overlap = np.vdot(image, old[2]) / old_curvature
             for vector, old_vector in zip((direction, image, change), old, strict=True):
                 add_multiple(vector, -overlap, old_vector)
-        curvature, slope = float(np.vdot(image, change)), float(np.vdot(image, gradient))
+        curvature = float(np.vdot(image, change))
+        slope = float(np.vdot(image, gradient))
         if not 0 < curvature < math.inf:
             break
         length = -slope / curvature
@@ -79,7 +81,9 @@ def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image:
     if not first_slope < 0:
         return start
     ceiling = start.value + start.value_noise + BENEATH_NOISE * start.gap_noise
-    low, low_slope, best = 0.0, first_slope, start
+    low = 0.0
+    low_slope = first_slope
+    best = start
     high = high_slope = math.inf
     length = 1.0
     for _ in range(_MAX_LENGTHS):
@@ -92,9 +96,12 @@ def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image:
         if trial.value <= ceiling and slope < 0:
             if problem.has_bounds and length == 1:
                 return trial
-            low, low_slope, best = length, slope, trial
+            low = length
+            low_slope = slope
+            best = trial
         else:
-            high, high_slope = length, slope
+            high = length
+            high_slope = slope
         if -first_slope * length < _LEAST_GAIN * start.value:
             break
         if high == math.inf:

@@ -1,4 +1,4 @@
-"""The one place that chooses how a problem is solved: its stages, and their preconditioners."""
+"""The stages in which a problem is solved, and their preconditioners."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from .._gram.operators import FULL, DenseGram, Precision, TiledGram
 from .bounded import BoundedPreconditioner
 from .dense import CholeskyPreconditioner
 from .exact import ExactIterate, ExactProblem
+from .exact_preconditioner import NystromPreconditioner
 from .landmark import LandmarkProblem
+from .landmark_preconditioner import SparsePartPreconditioner, SubsampledPreconditioner
 from .newton import Goal, Stage
-from .nystrom import NystromPreconditioner
 from .preconditioner import Preconditioner
 from .problem import IterateT, Problem
-from .sampled import SampledStage
-from .subsampled import SparsePartPreconditioner, SubsampledPreconditioner
+from .sampled_pairs import SampledStage
 
 # Up to this number of rows times scores, all of K is factored and Newton's steps are exact.
 _MOST_SMALL_SCORES = 256
@@ -49,7 +49,8 @@ class Strategy:
     """It keeps the preconditioner, so that other values of C and other folds reuse its factors."""
 
     def __init__(self, memory: float, seed: int) -> None:
-        self._memory, self._seed = memory, seed
+        self._memory = memory
+        self._seed = seed
         self._nystrom: NystromPreconditioner | None = None
         self.failed_sampled_C = math.inf  # the least C at which samples of pairs have given up
         self._subsampled: SubsampledPreconditioner | None = None
@@ -92,7 +93,8 @@ class Strategy:
         """For an exact fit of many classes, if samples of its pairs may be quicker than Newton."""
         if not (isinstance(problem, ExactProblem) and isinstance(problem.gram, TiledGram)):
             return None
-        n, n_scores = problem.size, problem.n_scores
+        n = problem.size
+        n_scores = problem.n_scores
         if (
             n_scores == 1
             or problem.C >= self.failed_sampled_C

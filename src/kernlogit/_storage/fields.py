@@ -6,19 +6,19 @@ import numpy as np
 
 from .._base import checks
 from .._base.types import Matrix
-from .._data.profiles import Profile
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
-from .._data.table import TableRows
+from .._features.bits import Packed, are_bits
+from .._features.maps import Bits
+from .._features.trees import TableTrees, Trees
 from .._fit.predictor import Expansion, Fit, LinearPart, Predictor
 from .._fit.training_facts import HeldOutScores, TrainingFacts
-from .._gram.bits import Packed, are_bits
-from .._gram.maps import Bits
 from .._gram.points import Points
-from .._gram.trees import TableTrees, Trees
 from .._kernels import dot
 from .._kernels.base import Kernel
 from .._kernels.table import ranks_of
+from .._tables.column_stats import ColumnStats
+from .._tables.table import TableRows
 from .description import Plain
 
 FORMAT_VERSION = 4
@@ -42,9 +42,11 @@ def held_centers(predictor: Predictor) -> Matrix | Packed | None:
 
 
 def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
-    predictor, schema = fit.predictor, fit.predictor.schema
+    predictor = fit.predictor
+    schema = fit.predictor.schema
     coef = schema.public_coef(predictor.function.centers.rows, predictor.function.coef)
-    intercept, linear = predictor.function.intercept, predictor.function.linear
+    intercept = predictor.function.intercept
+    linear = predictor.function.linear
     flat = len(predictor.classes) == 2 and not predictor.multilabel
     return {
         "kernel": PRECOMPUTED if schema.gives_kernel else predictor.kernel,
@@ -89,9 +91,9 @@ def fit_from(fields: dict[str, Plain], known: TableRows | None = None) -> Fit:
 def training_of(fields: dict[str, Plain]) -> TrainingFacts | None:
     if (plain := fields["training"]) is None:
         return None
-    profiles = [each and Profile(**each) for each in plain["profiles"]]
+    column_stats = [each and ColumnStats(**each) for each in plain["column_stats"]]
     held_out = plain["held_out"] and HeldOutScores(**plain["held_out"])
-    return TrainingFacts(**plain | {"profiles": profiles, "held_out": held_out})
+    return TrainingFacts(**plain | {"column_stats": column_stats, "held_out": held_out})
 
 
 def trees_of(fields: dict[str, Plain]) -> TableTrees | None:
@@ -106,7 +108,9 @@ def trees_of(fields: dict[str, Plain]) -> TableTrees | None:
 
 
 def read_centers(fields: dict[str, Plain]) -> tuple[Schema, Rows]:
-    kernel, held, names = fields["kernel"], fields["centers"], fields["feature_names"]
+    kernel = fields["kernel"]
+    held = fields["centers"]
+    names = fields["feature_names"]
     centers = held.unpacked() if isinstance(held, Packed) else held
     schema: Schema
     if centers is None:

@@ -62,19 +62,22 @@ class _TableKernel(_LearnedKernel):
 
 
 def posterior_state(old: dict[str, Plain]) -> dict[str, Plain]:
-    model, form = old["_model"], old.get("_form")
+    model = old["_model"]
+    form = old.get("_form")
     if form is None:  # version 1 has each column's intercept last among its unknowns
         places = np.arange(len(old["_lower"])).reshape(old["_n_scores"], -1)
         order = np.roll(places, -int(model.fit_intercept), axis=1).ravel()
         centers = old["_used"] if old["_centers"] is None else old["_centers"].X
         factors = {"root": old["_root"], "lower": _reordered(old["_lower"], order)}
     elif hasattr(form, "_root"):
-        centers, hessian = _values_of(form._centers.rows), form._hessian
+        centers = _values_of(form._centers.rows)
+        hessian = form._hessian
         lower = hessian._lower if hasattr(hessian, "_lower") else _reordered(*hessian.arguments)
         factors = {"root": form._root, "lower": lower}
     else:
         points, _, lower, ones = form.arguments
-        centers, factors = _values_of(points.rows), {"lower": lower, "ones": ones}
+        centers = _values_of(points.rows)
+        factors = {"lower": lower, "ones": ones}
     return {"format_version": 2, "model": vars(model), "centers": centers, "factors": factors}
 
 

@@ -19,11 +19,11 @@ from scipy.optimize import OptimizeResult
 from .._base import checks, parallel
 from .._base.types import DOUBLE, Array
 from .._data import schema
-from .._data.column_types import Pool, from_description
-from .._data.table import TableRows, TableSchema
+from .._features.bits import Packed
 from .._gram import blocks
-from .._gram.bits import Packed
 from .._kernels.base import Kernel, require_kernel, table_of
+from .._tables.column_types import Pool, from_description
+from .._tables.table import TableRows, TableSchema
 from . import description, legacy
 from .description import Plain
 from .fields import FORMAT_VERSION, read_centers, require_known, training_of, trees_of
@@ -62,7 +62,9 @@ def write(path: str | os.PathLike[str], fields: dict[str, Plain]) -> None:
 
 
 def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
-    result, centers, classes = fields["result"], fields["centers"], fields["classes"]
+    result = fields["result"]
+    centers = fields["centers"]
+    classes = fields["classes"]
     header = {name: fields[name] for name in (*_FLAGS, *_PLAIN_FIELDS, "feature_names")}
     header["kernel"] = description.describe(fields["kernel"])
     header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
@@ -78,7 +80,8 @@ def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
     if getattr(centers, "ndim", 0) == 2 and centers.dtype.hasobject:
         rows = read_centers(fields)[1]
         assert isinstance(rows, TableRows)
-        arrays["centers"], header["pools"] = rows.values, {}
+        arrays["centers"] = rows.values
+        header["pools"] = {}
         if not table_of(fields["kernel"]):
             header["columns"] = [kind.described() for kind in rows.table.columns]
         for place, pool in rows.own_pools().items():
@@ -178,7 +181,8 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
         classes = np.array(list(map(_decode_label, header["classes"])), object)
     else:
         classes = arrays["classes"]
-    coef, intercept = arrays["coef"].astype(DOUBLE), arrays["intercept"].astype(DOUBLE)
+    coef = arrays["coef"].astype(DOUBLE)
+    intercept = arrays["intercept"].astype(DOUBLE)
     checks.finite(coef, "coef")
     checks.finite(intercept[~np.isneginf(intercept)], "intercept")
     centers = _decode_centers(header, arrays)

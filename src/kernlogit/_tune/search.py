@@ -23,7 +23,8 @@ from .._kernels.base import Kernel
 LOG_WIDTH_RANGE = (-6.0, 6.0)
 # In powers of ten, as are the next two.
 _LOG_C_RANGE = (-3.0, 6.0)
-_FIRST_LOG_C, _LOG_C_STEP = 1.0, 0.6
+_FIRST_LOG_C = 1.0
+_LOG_C_STEP = 0.6
 # Where trials are costly, the gain over all the rows that one must promise.
 _LEAST_NATS = 1.0
 # K(x, x) is an outlier at this multiple of its upper quartile.
@@ -55,7 +56,8 @@ class KernelSearch:
         tunes_width: bool,
     ) -> None:
         self._kernels = kernels
-        self._show, self._tunes_width = show, tunes_width
+        self._show = show
+        self._tunes_width = tunes_width
         self.trials: list[Trial] = []
         self._best: tuple[Trial, Score] | None = None
         self._tie = max(WORTHWHILE, 1 / len(data))  # a gain under one row's loss is no evidence

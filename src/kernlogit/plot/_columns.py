@@ -66,7 +66,8 @@ def importances(model: object, *, ax: Axes | None = None) -> Axes:
     """
     model = model_in(model)
     order = _ranked(model)
-    labels, shares = [_name_of(model, column) for column in order], _shares(model)[order]
+    labels = [_name_of(model, column) for column in order]
+    shares = _shares(model)[order]
     if len(order) > _MOST_BARS + 1:
         labels[_MOST_BARS:] = [f"{len(order) - _MOST_BARS} others"]
         shares = np.append(shares[:_MOST_BARS], shares[_MOST_BARS:].sum())
@@ -112,7 +113,9 @@ def explanation(
     if not -len(why.values) <= (row := operator.index(row)) < len(why.values):
         raise IndexError(f"row {row} is not among the {len(why.values)} that were explained")
     by_row, scores, signs = why._for_class(label)
-    values, score, sign = by_row[row], scores[row], signs[row]
+    values = by_row[row]
+    score = scores[row]
+    sign = signs[row]
     order = np.argsort(-np.abs(values), kind="stable")
     shown = order[: checks.whole(top, "top")]
     shown = order if len(order) == len(shown) + 1 else shown
@@ -122,10 +125,12 @@ def explanation(
     ]
     steps = values[shown]
     if len(rest := order[len(shown) :]):
-        labels, steps = [*labels, f"{len(rest)} others"], np.append(steps, values[rest].sum())
+        labels = [*labels, f"{len(rest)} others"]
+        steps = np.append(steps, values[rest].sum())
     base = sign * float(np.ravel(why.base)[score])
     ends = base + np.cumsum(steps[::-1])[::-1]
-    ax, places = axes_or_new(ax), np.arange(len(steps))
+    ax = axes_or_new(ax)
+    places = np.arange(len(steps))
     colours = np.where(steps > 0, "tab:red", "tab:blue").tolist()
     bars = ax.barh(places, steps, 0.6, ends - steps, color=colours)
     ax.bar_label(bars, [f"{step:+.2f}" for step in steps], padding=3, fontsize="small")
@@ -136,11 +141,13 @@ def explanation(
     ]
     legend(ax, lines, [f"this row: {ends[0]:.2f}", f"background: {base:.2f}"])
     ax.set_yticks(places, labels, parse_math=False, usetex=False)
-    classes, is_flat = why._model.classes, why.values.ndim == 2
+    classes = why._model.classes
+    is_flat = why.values.ndim == 2
     name = _short(classes[int(sign > 0) if is_flat else score])
     what = "log-odds" if is_flat or why._model.multilabel else "score"
     ax.set_xlabel(f"{what} of {name}", parse_math=False, usetex=False)
-    low, high = min(base, ends.min()), max(base, ends.max())
+    low = min(base, ends.min())
+    high = max(base, ends.max())
     margin = 0.2 * (high - low) or 1
     ax.set(xlim=(low - margin, high + margin), ylim=(len(steps) + 0.9, -0.6))
     return ax

@@ -16,8 +16,8 @@ from .._base import checks
 from .._base.types import Array, Data
 from .._data import labels as labelling
 from .._data import schema
-from .._data.column_types import Number
 from .._data.frames import column_names
+from .._tables.column_types import Number
 from ._figures import axes_or_new, class_colours, last_step, legend, model_in
 
 _MARKERS = "os^DvP<X>"
@@ -71,10 +71,13 @@ def decision_regions(
     >>> kl.plot.decision_regions(kl.fit(X, y), X, y).get_xlabel()
     'feature 0'
     """
-    source, given, model = model, X, model_in(model)
+    source = model
+    given = X
+    model = model_in(model)
     if model.multilabel:
         raise ValueError("a model of many labels has no regions; fit one label by itself")
-    expected, in_pipeline = model._fit.predictor.schema, last_step(source) is not source
+    expected = model._fit.predictor.schema
+    in_pipeline = last_step(source) is not source
     rows = schema.read_first(X)[1] if in_pipeline else expected.read(X)
     kinds = () if in_pipeline else getattr(expected, "columns", ())
     if not all(isinstance(kind, Number) for kind in kinds):
@@ -86,7 +89,8 @@ def decision_regions(
     resolution = checks.whole(resolution, "resolution", 2)
 
     margins = np.where(np.ptp(X, axis=0) > 0, 0.08 * np.ptp(X, axis=0), 0.5)
-    low, high = X.min(axis=0) - margins, X.max(axis=0) + margins
+    low = X.min(axis=0) - margins
+    high = X.max(axis=0) + margins
     try:
         _proba(source, low[np.newaxis], given)
     except ValueError:  # such as Chi2, which has no values below zero
@@ -95,7 +99,8 @@ def decision_regions(
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     proba = _proba(source, grid, given).reshape(resolution, resolution, -1)
 
-    ax, colours = axes_or_new(ax), class_colours(len(model.classes))
+    ax = axes_or_new(ax)
+    colours = class_colours(len(model.classes))
     _shade(ax, across, up, proba, colours)
     if codes is None:
         ax.scatter(X[:, 0], X[:, 1], s=10, color="0.25", linewidths=0)
@@ -115,7 +120,8 @@ def decision_regions(
 
 
 def _shade(ax: Axes, across: Array, up: Array, proba: Array, colours: Array) -> None:
-    top, winner = proba.max(axis=-1), proba.argmax(axis=-1)
+    top = proba.max(axis=-1)
+    winner = proba.argmax(axis=-1)
     chance = 1 / len(colours)
     depth = 0.06 + 0.34 * (top - chance) / (1 - chance)
     image = 1 - depth[..., np.newaxis] * (1 - colours[winner])
@@ -147,7 +153,8 @@ def convergence(model: object, *, ax: Axes | None = None) -> Axes:
     >>> kl.plot.convergence(kl.fit([[0], [1], [2]], [0, 1, 0])).get_ylabel()
     'gap / objective'
     """
-    model, ax = model_in(model), axes_or_new(ax)
+    model = model_in(model)
+    ax = axes_or_new(ax)
     history = model.result.history
     steps = np.arange(1, len(history) + 1)
     if np.isinf(model.C):
@@ -232,9 +239,12 @@ def search(tuning: object, *, ax: Axes | None = None) -> Axes:
     trials = trials[(trials.method == best.method) & np.isfinite(trials.log_loss)]
     # The colours are spent on the better trials, where the choice is made.
     scale = Normalize(best.log_loss, max(np.quantile(trials.log_loss, 0.8), 1.001 * best.log_loss))
-    ax, handles, labels = axes_or_new(ax), [], []
+    ax = axes_or_new(ax)
+    handles = []
+    labels = []
     for candidate in np.unique(trials.candidate):
-        own, marker = trials[trials.candidate == candidate], _MARKERS[candidate % len(_MARKERS)]
+        own = trials[trials.candidate == candidate]
+        marker = _MARKERS[candidate % len(_MARKERS)]
         dots = ax.scatter(
             own.width, own.C, 60, own.log_loss, marker=marker, norm=scale, cmap="viridis_r"
         )

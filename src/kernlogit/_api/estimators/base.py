@@ -102,7 +102,9 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
 
     def _set_fitted(self, model: Model, X: Data | None = None) -> Self:
         """Nothing is set before this, so a fit that fails leaves the earlier one whole."""
-        self.model_, self.classes_, self.n_iter_ = model, model.classes, model.result.nit
+        self.model_ = model
+        self.classes_ = model.classes
+        self.n_iter_ = model.result.nit
         self._tell_skl2onnx()
         self.n_features_in_ = model._fit.predictor.schema.n_columns
         names = column_names(X) or model.feature_names

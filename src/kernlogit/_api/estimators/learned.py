@@ -13,7 +13,7 @@ from ..._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from ..._data.splits import Validation
 from ..._kernels.base import Kernel
 from ..._learn.arguments import Arguments
-from ..._learn.learning import learn
+from ..._learn.schedule import learn
 from ..fit import ClassWeight
 from ..model import model_of
 from .base import Classifier, check_is_fitted

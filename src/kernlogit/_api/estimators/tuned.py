@@ -82,8 +82,11 @@ class KernelLogisticRegressionCV(KernelClassifier):
         data = self._converted(X), self._labels(y), sample_weight
         options = self._options(solver=Solver(tol=self.tol))
         fit, trials, proba = tune(*data, self.kernel, self.cv, groups, options, self.progress)
-        self.trials_, self.held_out_proba_, model = trials, proba, model_of(fit)
-        self.C_, self.kernel_ = model.C, model.kernel
+        self.trials_ = trials
+        self.held_out_proba_ = proba
+        model = model_of(fit)
+        self.C_ = model.C
+        self.kernel_ = model.kernel
         return self._set_fitted(model, X)
 
     # skops cannot store a record array that holds objects.

@@ -184,7 +184,8 @@ def _cut(
         raise ValueError(f"{name} must have {sum(sizes)} rows, like X; got {sum(lengths)}")
     if tuple(filter(None, lengths)) == sizes:
         return list(itertools.compress(pieces, lengths))
-    ends, chunks = np.cumsum(lengths), []
+    ends = np.cumsum(lengths)
+    chunks = []
     for start, stop in itertools.pairwise(np.cumsum((0, *sizes))):
         span = slice(np.searchsorted(ends, start, "right"), np.searchsorted(ends, stop) + 1)
         offset = ends[span.start] - lengths[span.start]

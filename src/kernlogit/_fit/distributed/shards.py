@@ -27,7 +27,8 @@ class DaskShards(Shards):
         memory: float,
         n_threads: int,
     ) -> None:
-        self.memory, self._n_threads = memory, n_threads
+        self.memory = memory
+        self._n_threads = n_threads
         bare = landmarks.like(landmarks.rows)  # with no features made yet
         shared = as_node((bare, present, memory / sum(sizes)))
         shards = []
@@ -61,7 +62,8 @@ def balance(
     Each pass waits for the busiest worker.
     """
     share = sum(sizes) / sum(threads.values())
-    loads, homes = dict.fromkeys(threads, 0), [""] * len(sizes)
+    loads = dict.fromkeys(threads, 0)
+    homes = [""] * len(sizes)
     largest_first = sorted(range(len(sizes)), key=lambda chunk: -sizes[chunk])
     for chunk in largest_first:
         for worker in holders[chunk]:

@@ -1,0 +1,1 @@
+"""Raw tables: the types of their columns, and how their cells become floats."""
