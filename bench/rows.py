@@ -12,7 +12,7 @@ EXTRA_CONTENDERS = (
 
 FITS = {
     "magic": "magic, 8,000 rows, C=10",
-    "magic_slow_peers": "magic again",
+    "magic_slow_peers": "magic again, beside a slow peer",
     "magic_weak_penalty": "magic, C=1000",
     "small": "magic, 150 rows",
     "pendigits": "pendigits, 7,494 rows, 10 classes, C=100",

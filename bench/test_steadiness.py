@@ -48,6 +48,8 @@ def loss_on_known_classes(proba, classes, y):
     return float(-np.log(proba[np.arange(len(y)), places][places >= 0]).mean())
 
 
+# In police_force, one column is blank in all the later rows.
+@pytest.mark.filterwarnings("ignore::kernlogit.DataWarning")
 @pytest.mark.parametrize("name", KEYS)
 def test_later_rows(race, notes, tiny, name):
     X, y = whole_table(name, tiny)

@@ -97,14 +97,16 @@ def test_the_least_memory_still_buys_a_useful_preconditioner():
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_many_classes_with_zero_weights_end_at_the_optimum(fit_intercept):
+@pytest.mark.parametrize("iterations", [2, 16], ids=["given up", "finished"])
+def test_many_classes_with_zero_weights_end_at_the_optimum(monkeypatch, fit_intercept, iterations):
+    monkeypatch.setattr("kernlogit._optimize.solve.MOST_DUAL_ITERATIONS", iterations)
     X, y = blobs(700, 14, 8)
     weights, seen = np.arange(700) % 3, []
     options = {"n_landmarks": 300, "sample_weight": weights, "fit_intercept": fit_intercept}
     model = kl.fit(X, y, callback=lambda state: seen.append(state.nit), **options)
     with pytest.warns(kl.ConvergenceWarning, match="max_iter"):
         cut_short = kl.fit(X, y, max_iter=1, **options)
-    best = kl.fit(X, y, tol=1e-9, **options)
+    best = kl.fit(X, y, tol=1e-9, init=cut_short, **options)  # a warm fit has no dual start
     assert seen == list(range(1, model.result.nit + 1))
     assert cut_short.result.nit == 1
     assert model.converged

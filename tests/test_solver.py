@@ -41,7 +41,7 @@ def quadrants(n_rows, n_features):
         (quadrants(6000, 8), 100, 400, 57),
         (blobs(2000, 2, 2), 1e4, 300, 170),
         (blobs(2000, 2, 4), 1e5, 400, 160),
-        (clusters(1500, 14, 6), 30, 500, 110),
+        (clusters(1500, 14, 6), 30, 500, 64),
     ],
 )
 def test_each_kind_of_problem_keeps_its_budget_of_passes(data, C, n_landmarks, budget):

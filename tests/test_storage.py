@@ -232,6 +232,7 @@ def test_a_saved_table_of_each_kind_of_column_keeps_its_meaning(name, tmp_path):
         assert model.importances == pytest.approx(kept["importances"], abs=1e-6)
         assert (model.classes.tolist(), model.kinds) == (kept["classes"], kept["kinds"])
         assert model.held_out_log_loss == kept["held_out_log_loss"]
+        assert kept.get("summary", {}).items() <= model.summary().to_dict().items()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it compares POSIX modes")

@@ -79,9 +79,9 @@ class _Crowding:
             return wanted
         since_last = start - self._last_stall_end
         self._last_stall_end = now
-        if since_last > _STALL_SPACING * (now - start):
-            return wanted
         again = start < self._until + self._rest
+        if not again and since_last > _STALL_SPACING * (now - start):
+            return wanted
         self._stall = now - start
         self._most = wanted // 2
         self._rest = min(max(_REST * self._stall, 2 * self._rest * again), _LONGEST_REST_SECONDS)

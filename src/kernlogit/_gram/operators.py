@@ -15,6 +15,7 @@ from .._data.rows import PrecomputedRows, Rows, spread
 from .._features.layouts import aligned_empty
 from .._features.metrics import Dot
 from . import blocks
+from .basis import Basis
 from .blocks import TILE, KernelMatrix
 from .formula import Formula, Term
 from .points import Points
@@ -179,6 +180,39 @@ class SumGram(Gram):
 
     def _times(self, V: Array, precision: Precision, stored: Precision) -> Array:
         return reduce(np.add, (part._times(V, precision, stored) for part in self._parts))
+
+
+class NystromGram(Gram):
+    """K(X, Z) K(Z, Z)^-1 K(Z, X). Its `points` are under the kernel itself, which bounds it."""
+
+    def __init__(self, strips: Strips, basis: Basis, allows_single: bool) -> None:
+        super().__init__(strips.landmarks.like(strips.rows))
+        self._strips = strips
+        self._basis = basis
+        self.allows_single = allows_single
+
+    @property
+    def pass_entries(self) -> float:
+        return len(self.points) * len(self._basis)
+
+    def mean_residual(self) -> float:
+        """About the mean part of K(x, x) that lies outside the landmarks' span."""
+        return float(self._basis.residual(self.points[spread(len(self.points), 2 * TILE)]).mean())
+
+    def coordinates(self, V: Array, precision: Precision, stored: Precision) -> Array:
+        """The function with the multipliers V on the rows, projected onto the basis."""
+        at_landmarks = np.zeros((len(self._strips.landmarks), V.shape[1]))
+        for span, strip in self._strips.each(precision, stored, reused=False):
+            at_landmarks += strip.product(V[span], transposed=True)
+        return self._basis.whiten(at_landmarks)
+
+    def _times(self, V: Array, precision: Precision, stored: Precision) -> Array:
+        coef = self._basis.coefficients(self.coordinates(V, precision, stored))
+        strips = self._strips.each(precision, stored, reused=False)
+        return np.concatenate([strip.product(coef) for _, strip in strips])
+
+    def quadratic(self, V: Array, precision: Precision) -> float:
+        return float(np.square(self.coordinates(V, precision, precision)).sum())
 
 
 def gram_operator(points: Points, memory: float, *, whole: bool = False) -> Gram:

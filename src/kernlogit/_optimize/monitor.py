@@ -42,6 +42,10 @@ class Monitor:
     def nit(self) -> int:
         return len(self.history)
 
+    def limited_to(self, max_iter: int) -> Monitor:
+        """For a first attempt. It ends after `max_iter` iterations, which count here too."""
+        return Monitor(max_iter, lambda state: self.record(state.fun, state.gap), lambda _: None)
+
     def record(self, value: float, gap: float) -> Stop | None:
         """Note an iteration's objective and estimated gap. Returns any reason to stop."""
         self.history.append((value, gap))

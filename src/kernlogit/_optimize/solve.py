@@ -13,15 +13,16 @@ from scipy.optimize import OptimizeResult, minimize
 from .._base import checks
 from .._base.progress import progress_bar
 from .._base.types import TINY, Array
-from .._gram.operators import FULL
+from .._gram.operators import FULL, NystromGram
 from .exact import ExactIterate, ExactProblem
 from .joint import JointProblem
+from .landmark import LandmarkProblem
 from .monitor import Callback, Monitor, Stop
 from .newton import Goal, Stage, newton_cg
 from .problem import Certificate, IterateT, Problem
 from .sampled_pairs import sampled_pairs
 from .scipy_methods import METHODS, scipy_method
-from .strategy import Strategy
+from .strategy import MOST_DUAL_ITERATIONS, Strategy
 
 NAMES = "auto", "newton", *METHODS
 # The default max_iter of Newton's method.
@@ -181,7 +182,10 @@ class Solver:
         """Newton's stages, after any quicker way that the strategy has for many classes."""
         x0 = problem.origin() if start is None else start
         goal = self.goal
-        if stage := strategy.sampled_stage(problem, solved_C, self.tol, goal):
+        if start is None and (ahead := self._by_dual(problem, strategy, monitor)) is not None:
+            x0 = ahead
+            solved_C = problem.C
+        elif stage := strategy.sampled_stage(problem, solved_C, self.tol, goal):
             monitor.stages.append(stage.name)
             options = {"stage": stage, "monitor": monitor}
             found = minimize(problem.at, x0.ravel(), method=sampled_pairs, options=options)
@@ -194,6 +198,25 @@ class Solver:
                 x0 = best
                 solved_C = problem.C
         return _run_stages(strategy.stages(problem, x0, solved_C, self.tol, goal), x0, monitor)
+
+    def _by_dual(
+        self, problem: Problem[IterateT], strategy: Strategy, monitor: Monitor
+    ) -> Array | None:
+        """About the optimum of a landmark fit, if the strategy would find it in the dual form."""
+        if (chosen := strategy.dual_start(problem)) is None:
+            return None
+        dual, own_strategy = chosen
+        x0 = dual.origin()
+        assert isinstance(dual.gram, NystromGram)
+        assert isinstance(problem, LandmarkProblem)
+        stages = own_strategy.stages(dual, x0, None, self.tol / 2, Goal.CERTIFY)
+        monitor.stages.append("dual form")
+        found = _run_stages(stages, x0, monitor.limited_to(MOST_DUAL_ITERATIONS))[0].iterate
+        problem.shards.passes += dual.gram.passes
+        if not 0 <= found.value < problem.constant_value():
+            return None
+        coef, intercept = dual.split(found.x)
+        return problem.join(dual.gram.coordinates(coef, FULL, found.precision), intercept)
 
     def _least_for_certain(
         self,

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.types import TINY, Array
-from .._gram.operators import FULL, DenseGram, Precision, TiledGram
+from .._gram.operators import FULL, DenseGram, NystromGram, Precision, TiledGram
 from .bounded import BoundedPreconditioner
 from .dense import CholeskyPreconditioner
 from .exact import ExactIterate, ExactProblem
@@ -19,6 +19,8 @@ from .newton import Goal, Stage
 from .preconditioner import Preconditioner
 from .problem import IterateT, Problem
 from .sampled_pairs import SampledStage
+from .shard import OneShard
+from .step import EXACT_VECTORS
 
 # Up to this number of rows times scores, all of K is factored and Newton's steps are exact.
 _MOST_SMALL_SCORES = 256
@@ -43,6 +45,17 @@ _LEAST_SAMPLED_LOAD = 5.0
 _SAMPLED_PASSES = 16
 # The multiply-adds that they may do besides.
 _WORK_PER_PAIR = 1e5
+
+# The dual form of a landmark fit pays from this number of landmarks times classes.
+_FEWEST_UNKNOWNS = 4000
+# With more rows than this, it no longer does.
+_MOST_ROWS_PER_LANDMARK = 16
+# It needs landmarks that miss little: C times the mean weighted part of K(x, x) outside their span.
+_MOST_MISSED = 5.0
+# Of the preconditioner's memory, what its vectors may take.
+_MOST_MEMORY_FRACTION = 0.4
+# It takes about ten iterations. After this number, the landmark fit goes on from where it is.
+MOST_DUAL_ITERATIONS = 16
 
 
 class Strategy:
@@ -109,6 +122,33 @@ class Strategy:
         work = _SAMPLED_PASSES * one_pass + _WORK_PER_PAIR * n * n_scores
         is_near = solved_C == problem.C
         return SampledStage(problem, precision, goal, tol, self._memory, work, self._seed, is_near)
+
+    def dual_start(self, problem: Problem[IterateT]) -> tuple[ExactProblem, Strategy] | None:
+        """For a landmark fit of many classes: the exact fit of the Nystrom kernel, if quicker.
+
+        The two have the same optimum. With a coefficient for each row, the preconditioner can give
+        each row its own curvature, and the fit takes under half the passes.
+        """
+        if not (isinstance(problem, LandmarkProblem) and isinstance(problem.shards, OneShard)):
+            return None
+        entries = EXACT_VECTORS * problem.n_scores + 4 * problem.basis.points.row_entries
+        row_bytes = 8 * entries * problem.n_rows
+        if not (
+            problem.n_scores > 1
+            and not problem.shards.n_linear
+            and problem.size * problem.n_scores >= _FEWEST_UNKNOWNS
+            and problem.n_rows <= _MOST_ROWS_PER_LANDMARK * problem.size
+            and row_bytes <= _MOST_MEMORY_FRACTION * self._memory
+            and problem.single_width == problem.size  # else the projection would cancel
+        ):
+            return None
+        single = problem.precisions(problem.origin())[-1] != FULL
+        loss = problem.shards.loss
+        gram = NystromGram(problem.shards.strips, problem.basis, single)
+        if problem.C * loss.weights.mean() * gram.mean_residual() > _MOST_MISSED:
+            return None
+        dual = ExactProblem.of(gram, loss, problem.C, problem.fit_intercept)
+        return dual, Strategy(self._memory - row_bytes, self._seed)
 
     def preconditioner(self, problem: Problem[IterateT]) -> Preconditioner[IterateT]:
         if isinstance(problem, ExactProblem):
