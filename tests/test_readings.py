@@ -191,3 +191,17 @@ def test_a_rare_label_that_looks_like_a_common_one_is_announced(slip):
     with pytest.warns(UserWarning, match="in 1 of its rows, beside the common 'kept'"):
         kl.fit(NOISE[:200, np.newaxis], y)
     assert len(kl.fit(NOISE[:200, np.newaxis], y, classes=sorted({*y})).classes) == 3
+
+
+@pytest.mark.parametrize("n_rows", [300, 400, 800])
+def test_the_number_in_a_code_counts_where_each_code_is_rare(n_rows):
+    rng = np.random.default_rng(0)
+    floors, x = rng.integers(1, 90, n_rows + 1000), rng.normal(size=n_rows + 1000)
+    X = pd.DataFrame({"flat": [f"{n}{rng.choice(list('AB'))}" for n in floors], "x": x})
+    y = (floors - 45) / 15 + x > rng.logistic(size=len(x))
+    tidy = X.assign(flat=floors)
+    losses = [
+        log_loss(y[n_rows:], kl.learn(each[:n_rows], y[:n_rows]).predict_proba(each[n_rows:]))
+        for each in (X, tidy)
+    ]
+    assert losses[0] < 1.1 * losses[1]

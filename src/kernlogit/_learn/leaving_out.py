@@ -53,11 +53,11 @@ def without_identifiers(trial: TrialFit, learned: Learned) -> Learned:
         if common is None:
             continue
         is_rare = _is_rare(values[:, column], common)
-        # What the trial misses has less noise than the labels, unless it has fitted this column.
-        own = residuals if column in compared else missed
         readings = [column, *(x for x, main in learned.derived.items() if main == column)]
+        # What the trial misses has less noise than the labels, unless it has fitted this column.
+        own = (residuals if compared.intersection(readings) else missed)[is_rare]
         if not (
-            any(_labels_differ(values[is_rare, x], own[is_rare], kinds[x]) for x in readings)
+            any(_labels_differ(values[is_rare, x], own, kinds[x]) for x in readings)
             or _shuffling_harms(trial, column, common)
         ):
             learned = learned.without_rare_cells(column, common, values[:, column])
