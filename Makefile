@@ -88,7 +88,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/needs: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q --upgrade pip "setuptools>=77" "Cython>=3.1" "scipy>=1.13"
+	$(BIN)/pip install -q --upgrade pip "setuptools>=77" "Cython>=3.1" "scipy>=1.13.1"
 	touch $@
 
 $(VENV)/built: $(VENV)/needs $(NATIVE)
