@@ -102,7 +102,8 @@ def test_columns_are_matched_by_name(model):
 def test_one_row_is_read_as_it_is_among_others(model):
     wanted = model.predict_proba(X)
     for place, row in enumerate(records(X)[:30]):
-        for one in [row], pl.DataFrame([row]), pd.DataFrame([row]), X.iloc[[place]]:
+        own = X.iloc[[place]]
+        for one in [row], pl.DataFrame([row]), pd.DataFrame([row]), own, dict(own):
             assert_allclose(model.predict_proba(one), wanted[[place]], rtol=1e-12)
     assert model.predict_proba(X[:0]).shape == model.predict_proba([]).shape == (0, 2)
 

@@ -42,6 +42,12 @@ class Frame(NamedTuple):
         whole = self._whole_column(position)
         return whole if self.kept is None else whole.only(self.kept)
 
+    def first_cell(self, position: int) -> object:
+        """As its container holds it. A pandas series would take a position for a label."""
+        source = self.sources[position]
+        row = 0 if self.kept is None else int(self.kept[0])
+        return source.iloc[row] if hasattr(source, "iloc") else source[row]
+
     def _whole_column(self, position: int) -> Column:
         source = self.sources[position]
         if isinstance(source, np.ma.MaskedArray):

@@ -166,7 +166,7 @@ class TableSchema(Schema):
         rows = TableRows(np.tile(absent.source, (frame.n_rows, 1)), self, absent.pools)
         for place, source in self._sources(frame, name).items():
             if frame.n_rows == 1 and len(self._readings[place]) == 1:
-                quick = self.columns[place].read_quickly(frame.sources[source][0])
+                quick = self.columns[place].read_quickly(frame.first_cell(source))
                 if quick is not None:
                     rows.source[0, place] = quick
                     continue
