@@ -132,14 +132,20 @@ def kernels(results):
     return markdown("Kernel|Ours|Peer|Ratio", table)
 
 
+def measured(ours, peer):
+    facts = [f"{ours['memory'] / 1e6:,.0f} MB"] if "memory" in ours else []
+    facts += filter(None, [ours.get("measured")])
+    if peer:
+        facts.append(f"{ratio(peer, ours)} the time of {peer['contender']}")
+    return "; ".join(facts)
+
+
 def scale(results):
     table = []
     for row, ours, peer in results.pairs(named.SCALE):
-        facts = [f"{ours['memory'] / 1e6:,.0f} MB"] if "memory" in ours else []
-        facts += filter(None, [ours.get("measured")])
-        if peer:
-            facts.append(f"{ratio(peer, ours)} the time of {peer['contender']}")
-        table.append([named.SCALE[row], duration(ours), ours.get("passes", ""), "; ".join(facts)])
+        table.append(
+            [named.SCALE[row], duration(ours), ours.get("passes", ""), measured(ours, peer)]
+        )
     return markdown("Work|Time|Passes|Measured", table)
 
 
@@ -191,11 +197,7 @@ def reasons(results):
 def columns(results):
     table = []
     for row, ours, peer in results.pairs(named.COLUMNS):
-        facts = [f"{ours['memory'] / 1e6:,.0f} MB"] if "memory" in ours else []
-        facts += filter(None, [ours.get("measured")])
-        if peer:
-            facts.append(f"{ratio(peer, ours)} the time of {peer['contender']}")
-        table.append([named.COLUMNS[row], duration(ours), "; ".join(facts)])
+        table.append([named.COLUMNS[row], duration(ours), measured(ours, peer)])
     return markdown("`learn` on|Time|Measured", table)
 
 
