@@ -148,7 +148,8 @@ class Words:
             if column not in block.columns:
                 continue
             by_letters = block.kind == "letters"
-            coef = linear.coef[linear.ids >> ID_BITS == number, score] * block.amplitude**0.5
+            coef = linear.coef[linear.ids >> ID_BITS == number, score]
+            coef = coef * block.amplitude**0.5 * block.weight_of(column)
             counts = vocabulary.counts(np.array([self._text], object), by_letters).toarray()[0]
             changes = vocabulary.counts(after, by_letters) - vocabulary.counts(before, by_letters)
             words, terms = changes.tocoo().coords

@@ -45,6 +45,10 @@ class SparseBlock(NamedTuple):
     columns: tuple[int, ...]  # two for pairs of levels; texts that share their terms' effects
     amplitude: float
     packed: str = ""  # its `Vocabulary`, `Trees` or `Ramps`, as text
+    weights: tuple[float, ...] = ()  # on the features of each column of texts, if they differ
+
+    def weight_of(self, column: int) -> float:
+        return self.weights[self.columns.index(column)] if self.weights else 1.0
 
 
 class Piece:
@@ -226,13 +230,14 @@ def _text_features(
     block: SparseBlock, column: int, vocabulary: Vocabulary, rows: TableRows
 ) -> list[Piece]:
     """Those of the most rows so far are kept, since `learn` fits several times on the same."""
-    name = (block.kind, block.packed, column)
+    weight = block.weight_of(column)
+    name = block.kind, block.packed, column, weight
     keys = rows.source[rows.selector, column]
     known, pieces = cast("tuple[Array, list[Piece]]", rows.text_cache.get(name, (keys[:0], [])))
     if not np.array_equal(known, keys):
         texts = rows.pooled(column)
         features = vocabulary.features(texts, block.kind == "letters")
-        pieces = [Piece(matrix, column) for matrix in features]
+        pieces = [Piece(weight * matrix, column) for matrix in features]
         if len(keys) >= len(known):
             rows.text_cache[name] = keys, pieces
     return pieces

@@ -46,6 +46,7 @@ class Trees(Map):
     choices: Array  # (trees, nodes): each node's place in `sets`
     sets: Array  # (distinct sets, BINS / 8), packed with the lowest bit first
     values: Array  # (trees, leaves, outputs)
+    fit_factor: float = 1.0  # on the scores of the fit that they were boosted from, and add to
     has_derivative = False
 
     @classmethod
@@ -74,13 +75,15 @@ class Trees(Map):
         file = io.BytesIO()
         for array in self.features, self.choices, self.sets, self.values:
             np.save(file, array if array is self.values else narrowed(array))
+        np.save(file, self.fit_factor)
         return base64.b64encode(file.getvalue()).decode()
 
     @classmethod
     def unpacked(cls, text: str, n_numbers: int, n_features: int) -> Trees:
-        file = io.BytesIO(base64.b64decode(text))
+        file = io.BytesIO(content := base64.b64decode(text))
         dtypes = np.int32, np.int32, np.uint8, np.float32
         features, choices, sets, values = (np.load(file).astype(x, order="C") for x in dtypes)
+        fit_factor = float(np.load(file)) if file.tell() < len(content) else 1.0
         n_trees, n_leaves, _ = values.shape
         if not (  # the native loop trusts all this
             features.shape == choices.shape == (n_trees, n_leaves - 1)
@@ -89,9 +92,10 @@ class Trees(Map):
             and 0 <= features.min() <= features.max() < n_features
             and 0 <= choices.min() <= choices.max() < len(sets)
             and np.isfinite(values).all()
+            and 0 < fit_factor <= 1
         ):
             raise ValueError("the learned kernel's trees do not match its features")
-        return cls(n_numbers, features, choices, sets, values)
+        return cls(n_numbers, features, choices, sets, values, fit_factor)
 
     @property
     def depth(self) -> int:

@@ -26,7 +26,7 @@ def with_sorted_classes(fit: Fit) -> Fit:
     predictor = replace(predictor, function=function, classes=predictor.classes[order])
     if predictor.kernel._formula().has_bounds:
         predictor = _with_ramps_reversed(predictor)
-    function = predictor.function
+    function = predictor.function.without_trees()
     coef = predictor.schema.public_coef(function.centers.rows, function.coef)
     x = np.append(coef, function.intercept if fit.fit_intercept else [])
     proba = None if fit.held_out_proba is None else fit.held_out_proba[:, order]

@@ -80,7 +80,8 @@ class Expansion(NamedTuple):
     """f(x) = K(x, centers) @ coef + intercept + linear(x) + trees(x), with a column for each score.
 
     If there is a linear part, the centers are under the rest of the kernel. The trees are boosted
-    after the fit, and are no part of its objective. Up to format 3 they were in the linear part.
+    after the fit, and are no part of its objective; beside them, the other terms are shrunk. Up to
+    format 3 the trees were in the linear part.
     """
 
     centers: Points
@@ -138,6 +139,18 @@ class Expansion(NamedTuple):
         coef = checks.contiguous(change(self.coef))
         trees = self.trees
         return Expansion(self.centers, coef, intercept, linear, trees and trees.changed(change))
+
+    def with_trees(self, trees: TableTrees | None) -> Expansion:
+        """A certified function, shrunk as these trees expect, and the trees."""
+        return self._scaled(trees.trees.fit_factor)._replace(trees=trees) if trees else self
+
+    def without_trees(self) -> Expansion:
+        """The certified function again."""
+        trees = self.trees
+        return self._replace(trees=None)._scaled(1 / trees.trees.fit_factor) if trees else self
+
+    def _scaled(self, factor: float) -> Expansion:
+        return self.with_columns(lambda coef: factor * coef, factor * self.intercept)
 
     def column(self, place: int) -> Expansion:
         return self.with_columns(lambda coef: coef[..., [place]], self.intercept[[place]])
@@ -240,5 +253,5 @@ class Fit(NamedTuple):
         return "divergence" in self.result
 
     def with_trees(self, trees: TableTrees | None) -> Fit:
-        function = self.predictor.function._replace(trees=trees)
+        function = self.predictor.function.with_trees(trees)
         return self._replace(predictor=replace(self.predictor, function=function))

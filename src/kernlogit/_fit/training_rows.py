@@ -34,11 +34,11 @@ def read_again(
         X, by_row, _ = read_rows(X, {"y": y, "sample_weight": sample_weight}, skips_empty=True)
         y, sample_weight = by_row.values()
     rows = schema.read_training(X)
-    function = predictor.solved
+    function = predictor.solved.without_trees()
     data = Dataset.read(schema, rows, X, y, sample_weight, predictor.classes, class_weight)
     used = data.weights > 0 if fit.exact else np.count_nonzero(function.coef, axis=1) > 0
     centers, coef = schema.among_training_rows(function.centers.rows, function.coef, rows, used)
-    return data, function._replace(centers=function.centers.like(centers), coef=coef, trees=None)
+    return data, function._replace(centers=function.centers.like(centers), coef=coef)
 
 
 def checked_scores(fit: Fit, data: Dataset, function: Expansion) -> Array:

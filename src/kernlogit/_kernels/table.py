@@ -93,7 +93,7 @@ class _LearnedKernel(Kernel):
             extras=extras,
             columns=tuple(kind.described() for kind in kinds),
             features=tuple(Feature(*feature) for feature in self.features),
-            blocks=tuple(map(SparseBlock._make, self.blocks)),
+            blocks=tuple(SparseBlock(*block) for block in self.blocks),
             forests=tuple(map(Forest._make, self.forests)),
             parts=tuple(map(Part._make, self.parts)),
             amplitudes=tuple(checks.number(value, "an amplitude") for value in self.amplitudes),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from .._fit.predictor import Fit
 from .._fit.train import with_absent_classes
 from .._kernels.table import ranks_of
 from .._native import trees as native
+from .._optimize.intercepts import solve_intercept
 from .trial import TrialFit
 
 # On fewer training rows, trees were never kept.
@@ -32,7 +34,9 @@ _FEWEST_ROWS = 3000
 _DEPTH = 8
 _RATE = 0.15
 # Added to the curvature of a leaf's rows.
-_RIDGE = 10.0
+_RIDGE = 5.0
+# On the scores of a fit that trees help.
+_FIT_FACTOR = 0.7
 # Each tree may split on this fraction of the features.
 _FEATURE_FRACTION = 0.5
 # The gain that a split of levels into two sets must show for each level, in twice the nats.
@@ -65,52 +69,63 @@ class Tree(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """How to grow a model's trees when no rows are held out."""
+    """How to grow a model's trees."""
 
     n_trees: int
-    own_variance: float  # as in `Boosting`
+    own_variance: float  # how many times its residual a training row's score owes to its label
+    fit_factor: float  # on the fit's scores
 
 
 class Boosting(NamedTuple):
     """What the held-out rows say of trees beside a trial."""
 
-    n_trees: int
-    own_variance: float  # how many times its residual a training row's score owes to its label
-    scores: Array  # of the held-out rows, with the trees
+    growth: Growth
+    nats: float  # the summed loss of the held-out rows
+    scores: Array  # of those rows, with the trees
 
     @property
     def for_more_rows(self) -> Growth:
-        return Growth(math.ceil(_MORE_TREES * self.n_trees), self.own_variance)
+        return self.growth._replace(n_trees=math.ceil(_MORE_TREES * self.growth.n_trees))
 
 
 def tried(trial: TrialFit, seed: int) -> Boosting | None:
-    """As many trees as help the held-out rows; None if they do not."""
-    train = trial.split.train
-    held_out = trial.split.held_out
-    loss = trial.split.loss
-    most = min(_MOST_TREES, len(train) // _ROWS_PER_TREE)
-    if len(train) < _FEWEST_ROWS or not (trial.learned.table.features and len(held_out)):
+    """As many trees as help the held-out rows; None if they do not.
+
+    A few on the trial as it is show whether trees help at all. If so, they start again from shrunk
+    scores, which leaves them room to correct the fit where it is sure of itself and wrong.
+    """
+    split = trial.split
+    if len(split.train) < _FEWEST_ROWS or not (trial.learned.table.features and len(split.held_out)):
         return None
     variance = _own_variance(trial)
-    scores = np.vstack([_unfitted(trial.training_scores, train.loss(), variance), trial.scores])
-    ranks = ranks_of(trial.learned.table)
-    grown = _grown(ranks, [train.rows, held_out.rows], train.loss(), scores, seed)
-    best = None
-    least = trial.nats
-    marked = trial.nats
+    grower = _Grower(ranks_of(trial.learned.table), [split.train.rows, split.held_out.rows])
+    needed = (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS
+    searches = (_search(trial, grower, Growth(0, variance, each), seed) for each in (1, _FIT_FACTOR))
+    plain = next((found for found in next(searches) if found.nats < needed), None)
+    return plain and min(plain, *next(searches), key=lambda found: found.nats)
+
+
+def _search(trial: TrialFit, grower: _Grower, growth: Growth, seed: int) -> Iterator[Boosting]:
+    """Each count of trees that does better than any fewer, until more bring no gain."""
+    n_rows = len(trial.split.train)
+    held_out_loss = trial.split.loss
+    loss = trial.split.train.loss()
+    unfitted = _unfitted(trial.training_scores, loss, growth.own_variance)
+    scores = growth.fit_factor * np.vstack([unfitted, trial.scores])
+    least = marked = math.inf
     marked_at = 0
-    for count, _ in enumerate(islice(grown, most), 1):
-        nats = loss.at(scores[len(train) :]).total
+    most = min(_MOST_TREES, n_rows // _ROWS_PER_TREE)
+    for count, _ in enumerate(islice(grower.trees(loss, scores, seed), most), 1):
+        nats = held_out_loss.at(scores[n_rows:]).total
         if nats < least:
             least = nats
-            best = Boosting(count, variance, scores[len(train) :].copy())
+            yield Boosting(growth._replace(n_trees=count), nats, scores[n_rows:].copy())
         if nats < (1 - _LEAST_STEP) * marked:
             marked = nats
             marked_at = count
-        patience = max(_PATIENCE, _PATIENT_FRACTION * count) if best else _FIRST_PATIENCE
-        if count - marked_at >= patience:
-            break
-    return best if least < (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS else None
+        patience = max(_PATIENCE, _PATIENT_FRACTION * count)
+        if count - marked_at >= (patience if least < trial.nats else _FIRST_PATIENCE):
+            return
 
 
 def with_trees(fit: Fit, data: Dataset, growth: Growth, seed: int) -> Fit:
@@ -118,38 +133,52 @@ def with_trees(fit: Fit, data: Dataset, growth: Growth, seed: int) -> Fit:
     function = fit.predictor.solved
     ranks = ranks_of(fit.predictor.kernel)
     loss = data.loss()
-    scores = _unfitted(function.rough_scores(data.rows), loss, growth.own_variance)
-    grown = islice(_grown(ranks, [data.rows], loss, scores, seed), growth.n_trees)
-    trees = Trees.of(len(ranks.warps), *map(np.array, zip(*grown, strict=True)))
+    unfitted = _unfitted(function.rough_scores(data.rows), loss, growth.own_variance)
+    grown = _Grower(ranks, [data.rows]).trees(loss, growth.fit_factor * unfitted, seed)
+    nodes = map(np.array, zip(*islice(grown, growth.n_trees), strict=True))
+    trees = replace(Trees.of(len(ranks.warps), *nodes), fit_factor=growth.fit_factor)
     function = function._replace(trees=TableTrees(ranks, trees))
     return fit.with_trees(with_absent_classes(function, data.present).trees)
 
 
-def _grown(
-    ranks: Embedding, parts: list[Rows], loss: Loss, scores: Array, seed: int
-) -> Iterator[Tree]:
-    """Trees that learn from the first part of the rows. Each is added to all the `scores`."""
-    bins = np.vstack([binned(ranks(rows).dense(), len(ranks.warps)) for rows in parts]).T.copy()
-    n_rows = len(parts[0])
-    rng = np.random.default_rng(seed)
-    count = math.ceil(_FEATURE_FRACTION * len(bins))
-    grower = native.Grower(
-        bins, len(ranks.warps), count, scores.shape[1], _DEPTH, _RIDGE, _LEVEL_PRICE
-    )
-    while True:
-        at = loss.at(scores[:n_rows])
-        curvatures = at.curvature.diagonal
-        sides = np.column_stack([curvatures.mean(axis=1), at.residuals])
-        candidates = rng.permutation(len(bins))[:count].astype(np.int32)
-        threads = parallel.count(NODE_COST * _DEPTH * count * sides.size, 2 * _DEPTH)
-        features, sets, leaves = grower.grow(sides, candidates, threads)
-        slopes, bends = (
-            np.transpose([np.bincount(leaves[:n_rows], column, 2**_DEPTH) for column in each.T])
-            for each in (at.residuals, curvatures)
+class _Grower:
+    """Grows trees on some rows' bins. They learn from the first of the `parts`."""
+
+    def __init__(self, ranks: Embedding, parts: list[Rows]) -> None:
+        n_numbers = len(ranks.warps)
+        self._bins = np.vstack([binned(ranks(rows).dense(), n_numbers) for rows in parts]).T.copy()
+        self._n_numbers = n_numbers
+
+    def trees(self, loss: Loss, scores: Array, seed: int) -> Iterator[Tree]:
+        """Each is added to `scores`, which is (the rows of all parts, scores)."""
+        n_rows = len(loss.weights)
+        rng = np.random.default_rng(seed)
+        count = math.ceil(_FEATURE_FRACTION * len(self._bins))
+        grower = native.Grower(
+            self._bins, self._n_numbers, count, scores.shape[1], _DEPTH, _RIDGE, _LEVEL_PRICE
         )
-        values = -_RATE * slopes / (bends + _RIDGE)
-        scores += values.take(leaves, axis=0)
-        yield Tree(features, sets, values)
+        # Shrunk scores are off by a constant, which goes into the first tree's leaves.
+        offset = solve_intercept(
+            lambda shift: loss.at(scores[:n_rows] + shift).intercept_terms(),
+            np.zeros(scores.shape[1]),
+        )
+        scores += offset
+        while True:
+            at = loss.at(scores[:n_rows])
+            curvatures = at.curvature.diagonal
+            sides = np.column_stack([curvatures.mean(axis=1), at.residuals])
+            candidates = rng.permutation(len(self._bins))[:count].astype(np.int32)
+            threads = parallel.count(NODE_COST * _DEPTH * count * sides.size, 2 * _DEPTH)
+            features, sets, leaves = grower.grow(sides, candidates, threads)
+            slopes = _by_leaf(leaves[:n_rows], at.residuals)
+            values = -_RATE * slopes / (_by_leaf(leaves[:n_rows], curvatures) + _RIDGE)
+            scores += values.take(leaves, axis=0)
+            yield Tree(features, sets, values + offset)
+            offset = np.zeros_like(offset)
+
+
+def _by_leaf(leaves: Array, values: Array) -> Array:
+    return np.transpose([np.bincount(leaves, column, 2**_DEPTH) for column in values.T])
 
 
 def _unfitted(scores: Array, loss: Loss, variance: float) -> Array:

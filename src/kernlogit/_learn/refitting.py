@@ -38,7 +38,7 @@ def refit(old: Fit, X: object, y: object, sample_weight: object, options: Option
         kernel = with_blocks(kernel, lambda blocks: with_vocabularies(blocks, observed))
         fitted = old.predictor.classes[old.predictor.present]
         is_alike = data.classes[data.present].tolist() == fitted.tolist()
-        start = old.predictor.solved._replace(trees=None) if is_alike else None
+        start = old.predictor.solved.without_trees() if is_alike else None
         size = _size(old, observed.data, options)
         landmarks = hard_rows(observed.data, size, start, options.seed) if size else None
         if start and kernel != old.predictor.kernel:
@@ -98,4 +98,4 @@ def _drawn_landmarks(old: Fit) -> int:
 def _growth(old: Fit) -> Growth | None:
     trees = old.predictor.function.any_trees
     variance = old.training.own_variance if old.training else 0.0
-    return Growth(len(trees.trees.values), variance) if trees else None
+    return Growth(len(trees.trees.values), variance, trees.trees.fit_factor) if trees else None

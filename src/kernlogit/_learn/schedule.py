@@ -159,7 +159,7 @@ class Stages:
         if not trees:
             learned = leaving_out.without_idle_columns(first, learned, self.rng).forgetting_unused()
         scores = trees.scores if trees else trial.scores
-        count = trees.n_trees if trees else 0
+        count = trees.growth.n_trees if trees else 0
         self.show(f"{count} trees: held-out log-loss {split.mean_loss(scores) or math.nan:.4f}")
         return Choice(trial, learned, C, trees, scores)
 

@@ -125,7 +125,10 @@ def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> Spa
         counts = vocabulary.counts(texts[sample], by_letters=False)
         relevance = word_relevance(counts, evidence[sample % len(rows)])
         vocabulary = vocabulary._replace(idf=vocabulary.idf * (1 + _TELLING_WEIGHT * relevance))
-    return block._replace(packed=vocabulary.packed())
+    # Texts of one row say much the same, so a row with more of them should not count for more.
+    filled = np.mean(texts.reshape(len(block.columns), -1) != "", axis=1) + 1 / len(rows)
+    weights = np.sqrt(filled / filled.max())
+    return block._replace(packed=vocabulary.packed(), weights=tuple(weights.tolist()))
 
 
 def with_variances(trial: TrialFit, blocks: list[SparseBlock], options: Options) -> Learned:

@@ -44,9 +44,8 @@ def held_centers(predictor: Predictor) -> Matrix | Packed | None:
 def fields_of(fit: Fit, centers: Matrix | Packed | None) -> dict[str, Plain]:
     predictor = fit.predictor
     schema = fit.predictor.schema
-    coef = schema.public_coef(predictor.function.centers.rows, predictor.function.coef)
-    intercept = predictor.function.intercept
-    linear = predictor.function.linear
+    centers_used, coef, intercept, linear, _ = predictor.function.without_trees()
+    coef = schema.public_coef(centers_used.rows, coef)
     flat = len(predictor.classes) == 2 and not predictor.multilabel
     return {
         "kernel": PRECOMPUTED if schema.gives_kernel else predictor.kernel,
@@ -80,9 +79,8 @@ def fit_from(fields: dict[str, Plain], known: TableRows | None = None) -> Fit:
     formula = kernel._formula()
     linear = LinearPart(formula.linear, **fields["sparse_part"]) if formula.linear else None
     centers = Points(formula.without_linear, rows)
-    function = Expansion(
-        centers, coef, np.atleast_1d(fields["intercept"]), linear, trees_of(fields)
-    )
+    certified = Expansion(centers, coef, np.atleast_1d(fields["intercept"]), linear)
+    function = certified.with_trees(trees_of(fields))
     predictor = Predictor(schema, kernel, function, fields["classes"], fields["multilabel"])
     plain = {name: fields[name] for name in Fit._fields[1:-1]}
     return Fit(predictor, **plain, training=training_of(fields))
