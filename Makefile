@@ -38,7 +38,7 @@ lint: $(VENV)/tools
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist.txt \
-		$(addprefix kernlogit._native.,baseline_f32 baseline_f64 cpu dense sparse splines trees)
+		$(addprefix kernlogit._native.,baseline_f32 baseline_f64 cpu dense sparse splines trees warps)
 	$(BIN)/lint-imports
 
 api: $(VENV)/tools

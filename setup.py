@@ -55,7 +55,7 @@ def extensions():
             depends=[header.as_posix() for header in NATIVE.glob("*.h")],
             define_macros=[("KL_SINGLE", "1")] if name.endswith("f32") else [],
         )
-        for name in [*names, "dense", "sparse", "splines", "trees", "cpu"]
+        for name in [*names, "dense", "sparse", "splines", "trees", "warps", "cpu"]
     ]
 
 

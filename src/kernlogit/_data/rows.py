@@ -228,7 +228,8 @@ class PrecomputedRows(Rows):
 
 def spread(n_rows: int, count: int) -> Array:
     """Up to `count` evenly spaced row numbers."""
-    return np.linspace(0, n_rows - 1, min(n_rows, count)).astype(np.intp)
+    count = min(n_rows, count)
+    return np.arange(count, dtype=np.intp) * (n_rows - 1) // max(1, count - 1)
 
 
 def filled(values: Matrix) -> Array:

@@ -42,9 +42,6 @@ _WEAK_PENALTY = 1000
 _MAX_LEVERAGE = 0.7
 # A weighted residual of K this small moves the held-out loss by under 1%.
 _RESIDUAL_PER_PIVOT = 0.2
-# Pivots are added half of the rank at a time, within these two bounds.
-_FEWEST_ADDED_PIVOTS = 32
-_MOST_ADDED_PIVOTS = 128
 _LEAST_FACTOR_BYTES = 2**26
 _FACTOR_COPIES = 3  # itself, its spare room, and the copy that is solved for the variances
 _LEAST_SLACK = 1e-6  # of 1 - leverage
@@ -232,10 +229,8 @@ class LeaveOneOut(Scorer):
         def is_accurate() -> bool:
             return bool(weights @ factor.residual <= _RESIDUAL_PER_PIVOT * factor.rank)
 
-        while not is_accurate():
-            added = min(_MOST_ADDED_PIVOTS, max(_FEWEST_ADDED_PIVOTS, factor.rank // 2))
-            if not factor.add_random(weights, added, self._rng):
-                break
+        while not is_accurate() and factor.add_random(weights, self._rng):
+            pass
         own = C * factor.residual[:, np.newaxis]
         damped = curvature.damped(own)
         columns = factor.columns(problem.fit_intercept)

@@ -17,6 +17,9 @@ from .points import Points
 RANK_TOLERANCE = 200 * EPSILON
 # Random pivots are not the largest, so they must stay further from rounding.
 _RANDOM_TOLERANCE = {DOUBLE: 1e-10, SINGLE: 1e-5}
+# Random pivots are added half of the rank at a time, within these two bounds.
+_FEWEST_ADDED_PIVOTS = 48
+_MOST_ADDED_PIVOTS = 128
 # Candidates are drawn together, so some are nearly spanned by others.
 _CANDIDATES_PER_PIVOT = 1.5
 # The most pivots that are taken greedily from one small matrix.
@@ -40,6 +43,13 @@ class PivotedCholesky:
         self._diagonal = np.maximum(points.diagonal, TINY)
         self._columns = np.ones((len(points), 1), points.dtype)
 
+    def completed_as(self, lower: Array) -> PivotedCholesky:
+        """With every point as a pivot, in their order, given the Cholesky factor of K."""
+        self.pivots = np.arange(len(lower))
+        self.residual = np.zeros(len(lower))
+        self._columns = np.column_stack([np.ones(len(lower)), lower])
+        return self
+
     @property
     def rank(self) -> int:
         return len(self.pivots)
@@ -62,8 +72,9 @@ class PivotedCholesky:
         pivots = self.columns()[self.pivots, np.arange(self.rank)]
         return int(np.append(np.square(pivots) > noise * self._diagonal[self.pivots], 0).argmin())
 
-    def add_random(self, weights: Array, count: int, rng: np.random.Generator) -> int:
-        """Add up to `count` pivots drawn by weight times residual. Returns how many it added."""
+    def add_random(self, weights: Array, rng: np.random.Generator) -> int:
+        """Add some pivots, drawn by weight times residual. Returns how many it added."""
+        count = min(_MOST_ADDED_PIVOTS, max(_FEWEST_ADDED_PIVOTS, self.rank // 2))
         floor = _RANDOM_TOLERANCE[self.points.dtype]
         chances = weights * self.residual * (self.residual > floor * self._diagonal)
         keys = chances / rng.standard_exponential(len(chances))

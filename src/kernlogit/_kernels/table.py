@@ -99,7 +99,6 @@ class _LearnedKernel(Kernel):
             amplitudes=tuple(checks.number(value, "an amplitude") for value in self.amplitudes),
             length_scale=checks.number(self.length_scale, "length_scale"),
         )
-        self._formula()  # so that a damaged file is refused as it loads
 
     @property
     def schema(self) -> TableSchema:
@@ -162,6 +161,7 @@ class _LearnedKernel(Kernel):
     def __setstate__(self, state: dict[str, object]) -> None:
         self._set(**state)
         self.__post_init__()
+        self._formula()  # so that a damaged one is refused as it loads
 
     def __repr__(self) -> str:
         table = self.schema

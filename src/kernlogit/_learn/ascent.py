@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,16 @@ from .._features.sparse_blocks import SparseBlocks
 from .._gram import blocks
 from .._kernels.base import Kernel
 from .._kernels.table import _LearnedKernel
-from .._native import f32
+from .._native import f32, warps
 from .._tables.table import TableSchema
-from . import batches
-from .batches import Batch, Batches
 from .holding_out import Split
 from .observations import evened
-from .parameters import PARTS, Parameterisation, Parameters, Values
+from .parameters import PARTS, Parameterisation, Values
 from .screening import Screened
 from .working_kernel import Learned
+
+if TYPE_CHECKING:
+    from .._native.baseline_f32 import Batches, KernelGradients
 
 # The steps for two classes and `_POOL_ROWS` rows. They go as the roots of the rows and classes.
 _STEPS = 34
@@ -38,6 +39,13 @@ _POOL_ROWS = 5000
 _OWN_KERNEL_POOL_ROWS = 2500
 # They are evaluated side by side, on as many threads as there are.
 _BATCHES_PER_STEP = 2
+_BATCH_ROWS = 320
+# The share of batches that are a neighbourhood, which shows the kernel the rows' true density.
+_LOCAL_SHARE = 0.6
+# A row whose probability was last off by less than this is thinned, in proportion.
+_EASY_ERROR = 0.2
+# No row is drawn with a smaller chance than this.
+_LEAST_CHANCE = 0.02
 _RATE = 0.3
 _MOMENTUM = 0.7
 # How much of the mean squared gradient each step keeps.
@@ -80,28 +88,22 @@ class Adam:
 
     def __init__(self, parameterisation: Parameterisation, start: Array) -> None:
         self._start = start.copy()
-        self._split = parameterisation.split
-        self._priors = np.empty((len(Prior._fields), parameterisation.size))
-        for place, row in enumerate(self._priors):
-            for name, view in self._split(row)._asdict().items():
-                view[:] = _PRIORS[name][place]
-        self._mean = np.zeros(parameterisation.size)
-        self._square = np.zeros(parameterisation.size)
+        sizes = []
+        priors = []
+        for name, view in parameterisation.split(start)._asdict().items():
+            size = view.shape[-1] if name in ("warps", "mixing") else 1
+            count = view.size // max(1, size)
+            sizes += [size] * count
+            priors += [_PRIORS[name]] * count
+        self._groups = np.cumsum(sizes, dtype=np.intp), np.array(priors, float)
+        self._moments = np.zeros(len(start)), np.zeros(len(sizes))
         self._n_steps = 0
 
     def ascend(self, vector: Array, gradient: Array) -> None:
-        precisions, least_gradients, tails = self._priors
-        moves = vector - self._start
-        gradient = gradient - precisions * moves / (1 + np.square(moves) / tails)
-        square = np.square(gradient)
-        views: Parameters = self._split(square)
-        for shared in views.warps, views.mixing:
-            shared[:] = shared.sum(axis=-1, keepdims=True) / max(1, shared.shape[-1])
         self._n_steps += 1
-        self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
-        self._square += (1 - _MEMORY) * (square - self._square)
-        sizes = np.sqrt(self._square / (1 - _MEMORY**self._n_steps)) + least_gradients
-        vector += _RATE / (1 - _MOMENTUM**self._n_steps) * self._mean / sizes
+        rate = _RATE / (1 - _MOMENTUM**self._n_steps)
+        settings = _MOMENTUM, _MEMORY, rate, 1 - _MEMORY**self._n_steps
+        warps.adam_step(vector, gradient, self._start, *self._groups, *self._moments, *settings)
 
 
 def count_steps(split: Split) -> int:
@@ -155,19 +157,7 @@ class Ascent:
         It starts with the log of the Matern's width lowered by `narrowing`.
         """
         parameterisation = self._parameterisation
-        n_rows = len(self.pool)
-        drawn = Batches(self._evidence, batches.BATCH_ROWS, self._rng)
-        size = f32.packed_rows(min(n_rows, drawn.size))
-        n_batches = _BATCHES_PER_STEP if n_rows > size or len(drawn.targets) > 1 else 1
-        shares = _DETAIL_HELD_OUT_SHARE, _OVERALL_HELD_OUT_SHARE
-        native = f32.KernelGradients(
-            self._places, len(self._encoding.numbers), n_batches, size, *shares
-        )
-
-        def similarity(rows: Array, anchor: int) -> Array:
-            work = 20 * len(rows) * self._places.shape[1]
-            return native.similarity(rows, anchor, parallel.count(work))
-
+        native, batches = self._native_parts()
         vector = parameterisation.start(self._screened.relevance)
         # A batch is too small to show every interaction that all the rows have shown.
         in_matern = parameterisation.split(vector).features[-1]
@@ -179,8 +169,7 @@ class Ascent:
         for n_left in range(self._n_steps, 0, -1):
             values = parameterisation.values(vector)
             native.set_parameters(*values.native())
-            chosen = [drawn.draw(similarity) for _ in range(n_batches)]
-            found = self._gradient(native, values, drawn, chosen, size)
+            found = self._gradient(native, batches, values)
             if found is None:  # the kernel was too large for float32
                 parameterisation.split(vector).amplitudes[:] -= 1
             else:
@@ -188,38 +177,40 @@ class Ascent:
             np.maximum(in_matern, least, out=in_matern)
             mean += (vector - mean) / max(1, n_averaged - n_left + 1)
             show("learning the kernel")
-        return self._learned(parameterisation.values(mean)), drawn.errors.max(axis=0)
+        return self._learned(parameterisation.values(mean)), np.max(batches.errors, axis=0)
 
-    def _gradient(
-        self,
-        native: f32.KernelGradients,
-        values: Values,
-        drawn: Batches,
-        chosen: Sequence[Batch],
-        size: int,
-    ) -> Array | None:
-        """The mean over some batches, each of which stands for all the rows."""
-        rows = np.zeros((len(chosen), size), np.intp)
-        targets, weights, scores, held_out = np.zeros((4, *rows.shape))
-        others = np.empty((len(chosen), len(self._summands), size, size), SINGLE)
-        for number, batch in enumerate(chosen):
-            own = number, slice(len(batch.rows))
-            rows[own] = batch.rows
-            weights[own] = batch.weights
-            targets[own] = drawn.targets[batch.task, batch.rows]
-            scores[own] = drawn.scores[batch.task, batch.rows]
-            factors = values.amplitudes[len(PARTS) :].astype(SINGLE)
-            for summand, factor, out in zip(self._summands, factors, others[number], strict=True):
-                np.multiply(summand(rows[number]), factor, out=out)
-        gradients = np.zeros((len(chosen), self._parameterisation.native_size))
-        threads = min(len(chosen), parallel.count(len(chosen) * size**3))
+    def _native_parts(self) -> tuple[KernelGradients, Batches]:
+        n_rows, n_classes = self._evidence.shape
+        size = f32.packed_rows(min(n_rows, _BATCH_ROWS))
+        n_batches = _BATCHES_PER_STEP if n_rows > size or n_classes > 2 else 1
+        shares = _DETAIL_HELD_OUT_SHARE, _OVERALL_HELD_OUT_SHARE
+        n_numbers = len(self._encoding.numbers)
+        native = f32.KernelGradients(self._places, n_numbers, n_batches, size, *shares)
+        weights = self._evidence.sum(axis=1)
+        # Two classes are one task, and more have one each.
+        targets = np.ascontiguousarray(self._evidence.T[int(n_classes == 2) :] / weights)
+        seeds = self._rng.integers(2**63, size=n_batches, dtype=np.uint64)
+        settings = _BATCH_ROWS, _LOCAL_SHARE, _EASY_ERROR, _LEAST_CHANCE
+        return native, f32.Batches(native, targets, weights, seeds, *settings)
+
+    def _gradient(self, native: KernelGradients, batches: Batches, values: Values) -> Array | None:
+        """The mean over new batches, each of which stands for all the rows."""
+        rows = np.asarray(batches.rows)
+        n_batches, size = rows.shape
+        threads = min(n_batches, parallel.count(n_batches * size**3))
+        batches.draw(threads)
+        others = np.empty((n_batches, len(self._summands), size, size), SINGLE)
+        for place, summand in enumerate(self._summands):
+            for number, own in enumerate(rows):
+                others[number, place] = float(values.amplitudes[len(PARTS) + place]) * summand(own)
+        gradients = np.zeros((n_batches, self._parameterisation.native_size))
+        targets, weights, scores, held_out = np.asarray(batches.drawn)
         if not native.evaluate(
             rows, targets, weights, scores, held_out, others, gradients, threads
         ):
             return None
-        for number, batch in enumerate(chosen):
-            drawn.note(batch, scores[number], held_out[number])
-        return np.array([batch.multiple / len(chosen) for batch in chosen]) @ gradients
+        batches.note()
+        return np.asarray(np.dot(batches.multiples, gradients) / n_batches)
 
     def _learned(self, values: Values) -> Learned:
         # Averaging over a new group's unknown effect flattens the scores (Zeger et al. 1988). A
@@ -248,4 +239,4 @@ def _among(K: Array, rows: Array) -> Array:
 
 
 def _are_equal(groups: Array, rows: Array) -> Array:
-    return _OWN_VARIANCE * np.equal.outer(groups[rows], groups[rows])
+    return np.float32(_OWN_VARIANCE) * np.equal.outer(groups[rows], groups[rows])

@@ -95,12 +95,16 @@ def tried(trial: TrialFit, seed: int) -> Boosting | None:
     scores, which leaves them room to correct the fit where it is sure of itself and wrong.
     """
     split = trial.split
-    if len(split.train) < _FEWEST_ROWS or not (trial.learned.table.features and len(split.held_out)):
+    if len(split.train) < _FEWEST_ROWS or not (
+        trial.learned.table.features and len(split.held_out)
+    ):
         return None
     variance = _own_variance(trial)
     grower = _Grower(ranks_of(trial.learned.table), [split.train.rows, split.held_out.rows])
     needed = (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS
-    searches = (_search(trial, grower, Growth(0, variance, each), seed) for each in (1, _FIT_FACTOR))
+    searches = (
+        _search(trial, grower, Growth(0, variance, each), seed) for each in (1, _FIT_FACTOR)
+    )
     plain = next((found for found in next(searches) if found.nats < needed), None)
     return plain and min(plain, *next(searches), key=lambda found: found.nats)
 

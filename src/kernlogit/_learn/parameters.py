@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base.types import SINGLE, Array
 from .._kernels.table import FAMILIES, Part
+from .._native import warps
 from .encoding import PIECES, Encoding
 
 # A mixing matrix has the square of this number of parameters, which no batch could support beyond.
@@ -93,9 +95,7 @@ class Parameterisation:
         widths = np.array([[part.log_width] for part in PARTS])
         self._log_starts = -math.log(n_features or 1) / self._powers - widths
         self._log_amplitudes = [part.log_amplitude for part in PARTS] + [0.0] * n_other_summands
-        self._smoothing = np.array(list(map(_smoothing, PARTS)), SINGLE)
-        # A single piece has its feature's scale, and needs no other.
-        self._has_pieces = encoding.rises[:, 1:2] > 0
+        self._smoothing = _smoothing()
         self._mixing_step = _mixing_step(encoding.start_heights(places)[:, :n_mixed])
         self._n_native_codes = max(1, n_features) - self._n_numbers
         self.native_size = len(PARTS) * (self._n_numbers * (PIECES + 2) + self._n_native_codes + 2)
@@ -114,15 +114,9 @@ class Parameterisation:
         return vector
 
     def values(self, vector: Array) -> Values:
-        amplitudes, widths, features, warps, mixing = self.split(vector)
+        amplitudes, widths, features, slopes, mixing = self.split(vector)
         logs = self._log_starts + widths[:, np.newaxis] + _FEATURE_STEP * features
-        log_slopes = self._has_pieces * (warps.astype(SINGLE) @ self._smoothing)
-        rises = self._encoding.rises * np.exp(log_slopes)
-        rises *= np.exp(logs[:, : self._n_numbers, np.newaxis])
-        heights = np.zeros((*rises.shape[:2], PIECES + 2))
-        np.cumsum(rises, axis=2, out=heights[..., 1:-1])
-        heights[..., -1] = heights[..., -2]
-        heights -= heights[..., -1:] / 2  # near zero they keep their digits in float32
+        rises, heights = warps.warp_heights(slopes, logs, self._encoding.rises, *self._smoothing)
         return Values(
             np.exp(amplitudes + self._log_amplitudes),
             rises,
@@ -145,16 +139,12 @@ class Parameterisation:
         out.amplitudes[:n_parts] = overall[:n_parts]
         out.amplitudes[n_parts:] = overall[2 * n_parts :]
         by_width = self._powers * overall[n_parts : 2 * n_parts, np.newaxis]
-        # A piece lifts every knot beyond it.
-        by_log_rise = values.rises * np.cumsum(by_height[..., :0:-1], axis=2)[..., :0:-1]
-        out.features[:, : self._n_numbers] = by_log_rise.sum(axis=2)
+        warps.pull_heights(by_height, values.rises, *self._smoothing, out.warps, out.features)
         out.features[:, self._n_numbers :] = (
             self._powers * by_code[:, : values.code_scales.shape[1]]
         )
         out.widths[:] = out.features.sum(axis=1) + by_width[:, 0]
         out.features[:] = _FEATURE_STEP * (out.features + by_width / max(1, out.features.shape[1]))
-        by_log_slope = (self._has_pieces * by_log_rise).astype(SINGLE)
-        out.warps[:] = by_log_slope @ self._smoothing.transpose(0, 2, 1)
         return vector
 
     def stored(self, values: Values) -> tuple[Part, ...]:
@@ -184,8 +174,10 @@ def _mixing_step(heights: Array) -> Array:
     return np.asarray(_MIXING_STEP / math.sqrt(len(variances) or 1) * whitening)
 
 
-def _smoothing(part: PartPrior) -> Array:
-    """(parameters, PIECES): from a warp's parameters to the logs of its slopes."""
+@cache
+def _smoothing() -> tuple[Array, Array]:
+    """`steps` and `decays` as in _native/warps.pyx. Each slope's log has the same variance."""
+    decays = np.exp([-1 / part.warp_reach for part in PARTS])
     apart = np.abs(np.subtract.outer(np.arange(PIECES), np.arange(PIECES)))
-    weights = np.exp(-apart / part.warp_reach)
-    return part.warp_step * weights / np.linalg.norm(weights, axis=0)
+    norms = np.linalg.norm(decays[:, np.newaxis, np.newaxis] ** apart, axis=1)
+    return np.array([[part.warp_step] for part in PARTS]) / norms, decays

@@ -114,6 +114,8 @@ def _readings(
 
 def _are_digit_dates(values: Array) -> bool:
     low, high = _DIGIT_DATE_RANGE
+    if not np.fmax.reduce(values) >= low:
+        return False
     sample = values[spread(len(values), _TESTED_CELLS)]
     sample = np.unique(sample[(sample != 0) & ~np.isnan(sample)])
     if len(sample) < FEW_LEVELS or not low <= np.median(sample) <= high:

@@ -39,9 +39,9 @@ def first_C(n_classes: int) -> float:
     return 1.0 if n_classes == 2 else math.sqrt(n_classes - 1) / 2
 
 
-def expected_C(first: TrialFit) -> float:
+def expected_C(first: TrialFit, trial: TrialFit) -> float:
     """The cleaner the labels, the more timid is a fit at the mode."""
-    unexplained = min(max(first.unexplained, _LEAST_UNEXPLAINED), _NOISY)
+    unexplained = min(max(trial.unexplained, _LEAST_UNEXPLAINED), _NOISY)
     return first.C * math.sqrt(_NOISY / unexplained)
 
 

@@ -135,7 +135,7 @@ class Stages:
         split = first.split.under(learned.table.schema)
         start = _under(first.function, learned)
         landmarks = more_landmarks(split.train, size, start, self.options.seed) if size else None
-        C = scale.expected_C(first)
+        C = scale.expected_C(first, first)
         is_near = size or not first.size
         return TrialFit.fit(split, learned, C, landmarks, self.options, start if is_near else None)
 
@@ -144,7 +144,7 @@ class Stages:
         split = trial.split
         learned = trial.learned
         landmarks = trial.function.centers.rows if trial.size else None
-        C, learned, move = scale.rescaled(trial, scale.expected_C(first))
+        C, learned, move = scale.rescaled(trial, scale.expected_C(first, trial))
         if isinstance(self.table.folds, list):
             folds = among_observations(self.table, self.observed)
             sample = under(self.observed.sample, learned.table.schema)

@@ -72,7 +72,7 @@ def missed_fraction(trial: TrialFit, rng: np.random.Generator) -> float:
     train = trial.split.train
     centers = trial.function.centers
     sample = rng.permutation(len(train))[: 2 * _NEIGHBOURS]
-    at = train[sample].loss(train.present).at(trial.function.rough_scores(train.rows[sample]))
+    at = train[sample].loss(train.present).at(trial.training_scores[sample])
     curvatures = at.curvature.diagonal
     sizes = curvatures.sum(axis=1)
     chances = np.minimum(1, sizes * (_NEIGHBOURS / (sizes.sum() + TINY)))

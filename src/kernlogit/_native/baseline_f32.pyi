@@ -48,7 +48,6 @@ class KernelGradients:
     def set_parameters(
         self, heights: Array, mixing: Array, scales: Array, amplitudes: Array
     ) -> None: ...
-    def similarity(self, rows: Array, anchor: int, n_threads: int) -> Array: ...
     def evaluate(
         self,
         rows: Array,
@@ -61,3 +60,24 @@ class KernelGradients:
         n_threads: int,
         enough_nats: float = ...,
     ) -> bool: ...
+
+@disjoint_base
+class Batches:
+    targets: Array
+    errors: Array
+    rows: Array
+    multiples: Array
+    drawn: Array
+    def __init__(
+        self,
+        source: KernelGradients,
+        targets: Array,
+        weights: Array,
+        seeds: Array,
+        batch_rows: int,
+        local_share: float,
+        easy_error: float,
+        least_chance: float,
+    ) -> None: ...
+    def draw(self, n_threads: int) -> None: ...
+    def note(self) -> None: ...

@@ -323,41 +323,6 @@ cdef class KernelGradients:
         self.kernel.n_mixed = mixing.shape[0] if mixing.shape[0] > 1 else 0
         self.kernel.scales, self.kernel.amplitudes = &scales[0, 0], &amplitudes[0]
 
-    def similarity(self, const Py_ssize_t[::1] rows, Py_ssize_t anchor, int n_threads):
-        """The kernel between some rows, a multiple of PANEL, and one other."""
-        cdef Py_ssize_t width = self.kernel.n_features, panel, part, lane
-        cdef real[:, :, ::1] room = np.empty((n_threads, 2, width * PANEL), DTYPE)
-        cdef real[:, ::1] anchors = np.empty((N_PARTS, width), DTYPE)
-        cdef Py_ssize_t[::1] repeated = np.full(PANEL, anchor, np.intp)
-        out = np.empty(rows.shape[0], DTYPE)
-        cdef real[::1] values = out
-        for part in range(N_PARTS):
-            embed_panel(&self.kernel, &repeated[0], part, &room[0, 0, 0], &room[0, 1, 0])
-            transpose(&room[0, 1, 0], PANEL, width, 1, &anchors[part, 0], width)
-        for panel in prange(rows.shape[0] // PANEL, nogil=True, num_threads=n_threads):
-            self.compare_panel(
-                &rows[panel * PANEL], &anchors[0, 0], &room[threadid(), 0, 0],
-                &values[panel * PANEL],
-            )
-        return out
-
-    cdef void compare_panel(
-        self, const Py_ssize_t* rows, const real* anchors, real* room, real* out
-    ) noexcept nogil:
-        cdef vec distances[N_PARTS][REGISTER_TILE]
-        cdef vec values[3][REGISTER_TILE]
-        cdef Py_ssize_t width = self.kernel.n_features, j
-        cdef real* packed = room + width * PANEL
-        cdef Operands data = part_operands(&self.kernel, 0, anchors, 1, packed)
-        embed_panel(&self.kernel, rows, 0, room, packed)
-        sum_rows(<Absolute*>NULL, &data, Place(0, 0, False, 0), False, distances[0])
-        data = part_operands(&self.kernel, 1, anchors + width, 1, packed)
-        embed_panel(&self.kernel, rows, 1, room, packed)
-        sum_rows(<ScaledSquare*>NULL, &data, Place(0, 0, False, 0), False, distances[1])
-        part_values(&self.kernel, distances[0], distances[1], values[0], values[1], values[2])
-        for j in range(VECS):
-            store(out + j * LANES, values[0][j] + values[1][j])
-
     def evaluate(
         self, const Py_ssize_t[:, ::1] rows, const double[:, ::1] targets,
         const double[:, ::1] weights, double[:, ::1] scores, double[:, ::1] held_out,

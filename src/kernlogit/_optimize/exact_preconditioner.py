@@ -53,7 +53,7 @@ class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
 
     def _is_stale(self, iterate: ExactIterate) -> bool:
         now = iterate.loss.curvature.diagonal
-        allowed = _STALE_FRACTION / self._digits * now.sum()
+        allowed = _STALE_FRACTION / self._digits**2 * now.sum()
         return bool(np.abs(now - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: ExactIterate) -> None:

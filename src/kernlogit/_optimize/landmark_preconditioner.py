@@ -53,7 +53,7 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
 
     def _is_stale(self, iterate: LandmarkIterate) -> bool:
         weights = _landmark_weights(iterate)
-        allowed = _STALE_FRACTION / self._digits * weights.sum()
+        allowed = _STALE_FRACTION / self._digits**2 * weights.sum()
         return bool(np.abs(weights - self._seen).sum() > allowed)
 
     def _rebuild(self, iterate: LandmarkIterate) -> None:
@@ -129,7 +129,8 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
     def _use_all_landmarks(self) -> None:
         """For every class, if they fit. At a large C, this halves the passes."""
         if self._factors[0].capacity == self._width:
-            self._factors = [self._factors[0].complete()] * len(self._factors)
+            lower = self._problem.basis.lower[: self._width, : self._width]
+            self._factors = [self._factors[0].completed_as(lower)] * len(self._factors)
 
     @property
     def _rank(self) -> int:
@@ -137,8 +138,9 @@ class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
 
     def _rows_wanted(self) -> int:
         # Rare rows decide the flattest directions, so more are taken while they are cheap.
-        count = max(_ROWS_PER_PIVOT * self._rank, self._cheap_rows(self._rank or self._width))
-        return min(max(_FEWEST_ROWS, int(count * self._effort**0.5)), self._rows_allowed())
+        cheap = max(_FEWEST_ROWS, self._cheap_rows(self._rank or self._width)) * self._digits
+        count = max(_ROWS_PER_PIVOT * self._rank, cheap) * self._effort**0.5
+        return min(int(count), self._rows_allowed())
 
     def _rows_allowed(self) -> int:
         spare = self._memory - self._bytes(-(-self._rank // self._problem.n_scores), 0)

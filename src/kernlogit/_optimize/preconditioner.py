@@ -30,9 +30,6 @@ _STRUGGLE_DIRECTIONS = 8
 # The factor by which pivots are then valued more.
 _EFFORT_GROWTH = 3
 _MOST_EFFORT = 1e4
-# Pivots are added a third of the rank at a time, within these two bounds.
-_FEWEST_ADDED_PIVOTS = 16
-_MOST_ADDED_PIVOTS = 128
 # The cost of more pivots is reckoned for at least this rank.
 _FIRST_RANK = 4
 # The rows that the Hessian needs are reckoned for at least this one, which a factor soon has.
@@ -161,8 +158,7 @@ class LowRankPreconditioner(Preconditioner[IterateT]):
             cost = per_pivot * rank + sum(each * rank**power for power, each in enumerate(costs, 1))
             if effort * (weight @ factor.residual) / rank < cost / pass_cost:
                 return
-            added = min(_MOST_ADDED_PIVOTS, max(_FEWEST_ADDED_PIVOTS, rank // 3))
-            if not factor.add_random(weight, added, self._rng):
+            if not factor.add_random(weight, self._rng):
                 return
 
     def _thinned(self, curvature: Curvature, points: Points, C: float) -> Curvature:
