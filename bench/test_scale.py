@@ -54,7 +54,7 @@ def fit_watched(race, notes, row, contender, fit, beside=0):
 @pytest.fixture
 def streamed(monkeypatch):
     """A max_memory that stores nothing. Alone it would starve the preconditioner as well."""
-    monkeypatch.setattr(workspace, "_LEAST_PRECONDITIONER_BYTES", MAX_MEMORY // 3)
+    monkeypatch.setattr(workspace, "LEAST_MEMORY", MAX_MEMORY // 3)
     return 0
 
 

@@ -25,7 +25,7 @@ KEYS = {
 WITHOUT = {
     "Nothing": {},
     "More than 160 centers": {"sizes.missed_fraction": lambda *_: 0.0},
-    "Moving C": {"scale._ELASTICITY": 0.0, "scale.expected_C": lambda first, _: first.C},
+    "Moving C": {"trial._ELASTICITY": 0.0, "schedule.expected_C": lambda first, _: first.C},
     "Trees": {"boosting.tried": lambda *_: None},
     "Effects of levels and words": {"sparse_part.proposed_blocks": lambda *_: []},
     "Scales and columns by screening": {

@@ -22,10 +22,10 @@ PARTS = {
     "Fitting": ["_api.learn", "_api.fit", "_api.tune", "dask"],
     "Models": ["_api.model", "_api.explanation", "_api.posterior"],
     "Kernels": ["_kernels"],
-    "The backend": ["_api.backend", "_gram.definite", "_api.objective", "_api.info"],
+    "The backend": ["_api.backend", "_gram.definite"],
     "Estimators": ["_api.estimators"],
     "Plots": ["plot._fits", "plot._columns"],
-    "Warnings": ["_base.warnings"],
+    "Warnings": ["_base.messages"],
 }
 # The sections that list entries, and the heading of their first column.
 TABLES = {

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._gram import blocks
+from kernlogit._base import parallel
 
 from . import reference
 
@@ -21,7 +21,7 @@ def test_the_forced_instruction_set_is_the_one_in_use():
 
 @pytest.mark.parametrize("n_features", [3, 60])
 def test_many_blocks(monkeypatch, n_features):
-    monkeypatch.setattr(blocks, "_BLOCK_WORK", 1e6)
+    monkeypatch.setattr(parallel, "CALL_WORK", 1e6)
     A, V = RNG.normal(size=(450, n_features)), RNG.normal(size=(450, 5))
     kernel, K = kl.RBF(1 / n_features), reference.rbf(A, A, 1 / n_features)
     assert_allclose(kl.gram(kernel, A), K, atol=1e-14)

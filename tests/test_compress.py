@@ -8,7 +8,6 @@ from scipy.special import rel_entr
 from sklearn.linear_model import LogisticRegression
 
 import kernlogit as kl
-from kernlogit._compress import compress as compression
 from kernlogit._compress.moving import Run
 from kernlogit._data.dataset import Dataset
 from kernlogit._fit.predictor import Expansion
@@ -122,10 +121,9 @@ def test_a_learned_models_numbers_move_and_its_levels_stay():
     assert np.mean(divergences) < 0.02
 
 
-def test_many_rows_are_sampled(monkeypatch):
-    X, y, *new = problem(3000)
+def test_many_rows_are_sampled():
+    X, y, *new = problem(20_000)
     full = kl.fit(X, y, C=1, n_landmarks=200)
-    monkeypatch.setattr(compression, "_SAMPLED_ROWS", 600)
     assert divergence(full, full.compress(X, y, n_centers=15), *new) < 0.01
 
 

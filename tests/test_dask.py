@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
-from kernlogit._fit.distributed.shards import balance
+from kernlogit._fit.distributed import balance
 
 from .data import blobs
 

@@ -363,6 +363,18 @@ def reviews():
     return kl.learn({"note": notes}, ["good" in note for note in notes]), notes
 
 
+def test_a_text_that_is_often_empty_weighs_less_in_scores_and_pieces_alike(reviews):
+    notes = reviews[1]
+    remarks = [note if row % 4 == 0 else None for row, note in enumerate(notes[::-1])]
+    table, kinds = {"note": notes, "remark": remarks}, {"note": "text", "remark": "text"}
+    model = kl.learn(table, ["good" in note for note in notes], kinds=kinds)
+    rows = {"note": ["", "good", ""], "remark": ["", "", "good"]}
+    _, as_note, as_remark = (scores := model.decision_function(rows)) - scores[0]
+    assert as_remark == pytest.approx(as_note / 2, rel=0.02)  # the root of a quarter
+    falls = Words("good").falls(model._fit.predictor.function.linear, 1, 0)
+    assert_allclose(falls, as_remark, rtol=1e-4)
+
+
 @given(
     st.lists(st.sampled_from(["good", "Bad", "so", "new", "好", "坏", "!", " ", " "]), max_size=40)
 )

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kernlogit as kl
-from kernlogit._features.bits import BitFeatures
+from kernlogit._features.layouts import BitFeatures
 
 from . import reference
 

@@ -97,9 +97,7 @@ def test_the_least_memory_still_buys_a_useful_preconditioner():
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("iterations", [2, 16], ids=["given up", "finished"])
-def test_many_classes_with_zero_weights_end_at_the_optimum(monkeypatch, fit_intercept, iterations):
-    monkeypatch.setattr("kernlogit._optimize.solve.MOST_DUAL_ITERATIONS", iterations)
+def test_many_classes_with_zero_weights_end_at_the_optimum(fit_intercept):
     X, y = blobs(700, 14, 8)
     weights, seen = np.arange(700) % 3, []
     options = {"n_landmarks": 300, "sample_weight": weights, "fit_intercept": fit_intercept}

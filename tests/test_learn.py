@@ -265,13 +265,15 @@ def test_a_missing_number_is_told_from_its_stand_in():
     assert kl.learn(A, dose > 1).predict_proba(rows)[:, 1] == pytest.approx([1, 0, 0], abs=0.2)
 
 
-def test_a_huge_table_is_judged_on_a_sample(monkeypatch):
-    A, y, _ = customers(3000)
-    whole = kl.learn(A, y, n_landmarks=100)
-    monkeypatch.setattr("kernlogit._learn.observations._MOST_ROWS", 1000)
-    sampled = kl.learn(A, y, n_landmarks=100)
-    assert sampled.converged
-    assert sampled.objective == pytest.approx(whole.objective, rel=0.02)
+def test_a_huge_table_is_judged_on_a_sample_and_fitted_whole():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(130_000, 2))
+    y = A[:, 0] * A[:, 1] > rng.logistic(size=len(A))
+    model = kl.learn(A, y)
+    summed = -model.predict_log_proba(A)[np.arange(len(A)), y.astype(int)].sum()
+    assert model.converged
+    assert model.objective == pytest.approx(summed, rel=0.005)
+    assert summed < 1.003 * np.logaddexp(0, (1 - 2 * y) * A[:, 0] * A[:, 1]).sum()
 
 
 def test_streamed_rows_are_embedded_once(model):

@@ -7,6 +7,7 @@ from scipy.special import expit
 from sklearn.gaussian_process.kernels import Matern
 
 from kernlogit._kernels.table import _LearnedKernel
+from kernlogit._learn import ascent
 from kernlogit._learn.encoding import Encoding
 from kernlogit._learn.parameters import Parameterisation
 from kernlogit._native import f32
@@ -96,8 +97,48 @@ def test_values_are_those_of_one_hot_columns(columns):
     kernel = _LearnedKernel(table.names, described, point.encoding.features, parts, amplitudes)
     wanted = point.by_numpy(point.vector)
     assert_allclose(kernel(X), wanted, rtol=1e-10)
-    found = point.native((0, 0)).similarity(np.arange(SIZE) % len(X), 5, 2)
-    assert_allclose(found[: len(X)], wanted[5], rtol=1e-4)
+
+
+def batches_of(point, count, local_share):
+    targets = np.array([Y == "leaves"], float)
+    seeds = np.arange(2, dtype=np.uint64)
+    native = point.native((0, 0), 2)
+    return f32.Batches(native, targets, np.ones(len(X)), seeds, count, local_share, 0.2, 0.02)
+
+
+def test_a_local_batch_is_the_rows_nearest_to_one_of_them():
+    point = Point(list(X))
+    K, batches = point.by_numpy(point.vector), batches_of(point, 20, 1.0)
+    nearest = [set(np.argsort(-row)[:20]) for row in K]
+    for _ in range(5):
+        batches.draw(2)
+        for rows, weights in zip(np.asarray(batches.rows), batches.drawn[1], strict=True):
+            assert set(rows[np.asarray(weights) > 0]) in nearest
+
+
+def test_thinned_batches_stand_for_every_row_alike():
+    batches, totals = batches_of(Point(list(X)), 20, 0.0), np.zeros(len(X))
+    np.asarray(batches.errors)[0, ::2] = 0.05  # so these are drawn a quarter as often
+    for _ in range(4000):
+        batches.draw(1)
+        weights = np.asarray(batches.drawn)[1] * np.c_[batches.multiples]
+        totals += np.bincount(np.ravel(batches.rows), weights.ravel(), len(X))
+    assert_allclose(totals / 8000, 1, atol=0.15)
+
+
+def test_adam_is_that_of_the_paper_on_the_gradient_less_the_priors():
+    point, rng = Point(list(X)), np.random.default_rng(0)
+    adam, vector = ascent.Adam(point.map, point.vector), point.vector.copy()
+    wanted, mean, square, prior = vector[0], 0, 0, ascent._PRIORS["amplitudes"]
+    for step in range(1, 6):
+        gradient = rng.normal(size=len(vector))
+        adam.ascend(vector, gradient)
+        slope = gradient[0] - prior.precision * (wanted - point.vector[0])
+        mean = ascent._MOMENTUM * mean + (1 - ascent._MOMENTUM) * slope
+        square = ascent._MEMORY * square + (1 - ascent._MEMORY) * slope**2
+        size = np.sqrt(square / (1 - ascent._MEMORY**step)) + prior.least_gradient
+        wanted += ascent._RATE * mean / (1 - ascent._MOMENTUM**step) / size
+        assert vector[0] == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize("share", [0.0, 1.0])

@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 import kernlogit as kl
 from kernlogit._base import algebra, parallel
 from kernlogit._features.layouts import aligned_empty
-from kernlogit._fit.kernel_argument import read_rows
+from kernlogit._fit.pipeline import read_rows
 from kernlogit._gram import blocks
 from kernlogit._native import f32, f64
 
@@ -54,7 +54,7 @@ def test_symmetric_products_in_several_blocks(n_rows, n_vectors, density, is_cut
     X, V = rng.normal(size=(n_rows, 3)), rng.normal(size=(n_rows, n_vectors))
     V *= rng.random(V.shape) < density * np.linspace(0, 2, n_rows)[:, None]
     expected = np.exp(-0.3 * np.square(X[:, None] - X).sum(axis=2)) @ V
-    with mock.patch.object(blocks, "_BLOCK_WORK", 1 if is_cut else 1e12):
+    with mock.patch.object(parallel, "CALL_WORK", 1 if is_cut else 1e12):
         matrix = blocks.KernelMatrix(points(X, np.dtype("f8")))
     assert_allclose(matrix.product(V), expected, atol=1e-12)
 

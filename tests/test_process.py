@@ -298,7 +298,7 @@ def test_many_small_fits_leak_no_memory_or_threads(run_python):
             gc.collect()
             mapped, in_arenas = heap().counts[4:8:3]
             return np.array([mapped + in_arenas, process.memory_info().rss, process.num_threads()])
-        before, after = many(300), many(1000)
+        before, after = many(1300), many(1000)  # NumPy 1 is long in filling its caches
         print(*after - before)
     """
     in_use, resident, threads = map(int, run_python(START + code, PYTHONMALLOC="malloc").split())

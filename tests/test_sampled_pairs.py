@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
+from sklearn.model_selection import KFold
 
 import kernlogit as kl
-from kernlogit._optimize import sampled_pairs, strategy
+from kernlogit._optimize import sampled_pairs
 
 from . import reference
 
-SAMPLED = "sampled pairs"
+SAMPLED = sampled_pairs.SampledStage.name
 GAMMA = 0.15
 
 
@@ -95,15 +96,13 @@ def test_labels_that_are_probabilities():
     assert model.converged
 
 
-def test_shuffled_labels_go_to_newton_after_one_round(monkeypatch):
+def test_shuffled_labels_are_handed_on_and_end_at_the_optimum():
     X, y = clusters()
     y = np.random.default_rng(0).permutation(y)
     model = fit(X, y)
-    monkeypatch.setattr(strategy, "_LEAST_SAMPLED_LOAD", np.inf)
-    newton = fit(X, y)
-    assert model.result.stages == [SAMPLED, *newton.result.stages]
-    assert model.result.passes == newton.result.passes + 1
-    np.testing.assert_array_equal(model.coef, newton.coef)
+    assert model.result.stages[0] == SAMPLED != model.result.stages[-1]
+    assert true_gap(model, reference.rbf(X, X, GAMMA), np.eye(5)[y])[0] <= 1.001 * model.gap
+    assert model.converged
 
 
 @pytest.mark.parametrize(("n_classes", "C"), [(2, 50), (5, 0.1)])
@@ -111,19 +110,11 @@ def test_it_is_not_tried_where_newton_is_quicker(n_classes, C):
     assert SAMPLED not in fit(*clusters(800, n_classes), C=C).result.stages
 
 
-def test_a_correction_that_does_not_shrink_hands_its_point_to_newton(monkeypatch):
-    monkeypatch.setattr(sampled_pairs, "_SHRINKING", 1e-9)
-    model = fit(*clusters())
-    assert model.result.stages == [SAMPLED, "final"]
-    assert model.converged
-
-
-def test_blocks_past_the_memory_go_to_newton(monkeypatch):
-    budget = sampled_pairs.Budget
-    monkeypatch.setattr(sampled_pairs, "Budget", lambda memory, work: budget(1000, work))
-    model = fit(*clusters())
-    assert model.result.stages[-1] == "final"
-    assert model.converged
+def test_a_sample_keeps_to_its_memory():
+    budget = sampled_pairs.Budget(memory=1000, work=1e9)
+    assert budget.entries(500, cost=1).nbytes == 1000
+    with pytest.raises(sampled_pairs.GiveUp):
+        budget.entries(501, cost=1)
 
 
 @pytest.mark.parametrize("max_iter", [1, 4])
@@ -156,10 +147,11 @@ def test_a_warm_start_saves_passes():
     assert warm.objective == pytest.approx(cold.objective, rel=1e-6)
 
 
-def test_folds_of_zero_weight_score_as_with_newton(monkeypatch):
+def test_folds_of_zero_weight_score_as_fits_without_those_rows():
     X, y = clusters(900)
+    folds = list(KFold(3).split(X))
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        ours = kl.tune(X, y, kernels=kl.RBF(GAMMA), cv=3).held_out_proba
-    monkeypatch.setattr(strategy, "_LEAST_SAMPLED_LOAD", np.inf)
-    newtons = kl.tune(X, y, kernels=kl.RBF(GAMMA), cv=3).held_out_proba
-    assert 0 < np.abs(ours - newtons).max() < 5e-3
+        tuning = kl.tune(X, y, kernels=kl.RBF(GAMMA), cv=folds)
+    for train, test in folds:
+        alone = fit(X[train], y[train], kernel=tuning.model.kernel, C=tuning.model.C)
+        assert np.abs(tuning.held_out_proba[test] - alone.predict_proba(X[test])).max() < 5e-3

@@ -263,6 +263,6 @@ def test_pairs_of_windows_are_summed_in_short_calls(monkeypatch):
     rng, kernel = np.random.default_rng(0), kl.GappedKmer(14, 8)
     texts = ["".join(rng.choice(list("ACGT"), 60)) for _ in range(70)]
     wanted = kernel(texts), kernel(texts[:9], texts)
-    monkeypatch.setattr("kernlogit._features.kmers._CALL_WORK", 4e5)
+    monkeypatch.setattr("kernlogit._base.parallel.CALL_WORK", 4e5)
     assert_array_equal(kernel(texts), wanted[0])
     assert_array_equal(kernel(texts[:9], texts), wanted[1])

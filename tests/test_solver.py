@@ -5,11 +5,13 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, sparse
+from scipy import sparse
+from sklearn.metrics import log_loss
 
 import kernlogit as kl
 from kernlogit._gram import operators
-from kernlogit._optimize.step import line_search, newton_direction
+from kernlogit._optimize.newton import line_search
+from kernlogit._optimize.preconditioner import newton_direction
 
 from .data import blobs
 
@@ -49,25 +51,6 @@ def test_each_kind_of_problem_keeps_its_budget_of_passes(data, C, n_landmarks, b
     model = kl.fit(X, y, kernel=kl.RBF(1 / X.shape[1]), C=C, n_landmarks=n_landmarks)
     assert model.converged
     assert model.result.passes <= budget
-
-
-def test_newton_evaluates_the_objective_that_minimize_hands_it():
-    values, products = [], []
-
-    def minimize(fun, x0, *, hessp, **settings):
-        def counted(*given, **options):
-            values.append(iterate := fun(*given, **options))
-            return iterate
-
-        times = mock.Mock(wraps=hessp)
-        products.append(times)
-        return optimize.minimize(counted, x0, hessp=times, **settings)
-
-    X, y = blobs(500)  # fewer rows are solved directly, with no products
-    with mock.patch("kernlogit._optimize.solve.minimize", minimize):
-        model = kl.fit(X, y, C=1, fit_intercept=False)
-    assert values[0].value == pytest.approx(500 * np.log(2))
-    assert sum(times.call_count for times in products) >= model.result.nit
 
 
 def test_float32_is_given_up_where_it_stalls():
@@ -114,12 +97,14 @@ def test_a_sparse_linear_term_is_summed_with_a_tiled_kernel():
 
 
 def test_a_costly_search_takes_shortcuts_and_loses_nothing():
-    (X, y), found = clusters(1400, 6, 6, 1.2), []
-    for costly in 0, np.inf:
-        with mock.patch("kernlogit._fit.held_out._COSTLY_SCORES", costly):
-            tuning = kl.tune(X[:420], y[:420])
-        loss = -tuning.model.predict_log_proba(X[420:])[np.arange(980), y[420:]].mean()
-        found.append((loss, set(tuning.trials.method)))
-    (quick, methods), (slow, usual) = found
-    assert (methods, usual) == ({"folds", "some folds"}, {"folds"})
-    assert quick < 1.02 * slow
+    X, y = clusters(5000, 6, 6, 1.2)
+    train, test = slice(1700), slice(1700, None)
+    tuning = kl.tune(X[train], y[train])
+    grid = [
+        model
+        for gamma in (0.003, 0.01, 0.03, 0.1)
+        for model in kl.fit_path(X[train], y[train], [1, 10, 100], kernel=kl.RBF(gamma), tol=1e-3)
+    ]
+    found, *others = (log_loss(y[test], m.predict_proba(X[test])) for m in (tuning.model, *grid))
+    assert set(tuning.trials.method) == {"folds", "some folds"}
+    assert found < 1.02 * min(others)

@@ -19,7 +19,6 @@ from sklearn.metrics import log_loss
 import kernlogit as kl
 from kernlogit._features.trees import Trees, binned
 from kernlogit._fit import shuffling
-from kernlogit._learn import ascent, boosting
 from kernlogit._native import trees as native
 
 RIDGE = 2.0
@@ -42,7 +41,7 @@ def test_each_threshold_is_the_best_for_the_rows_that_reach_it(seed, n_rows, n_s
     rng = np.random.default_rng(seed)
     bins = rng.integers([[2], [9], [256]], size=(3, n_rows + 5)).astype(np.uint8)
     sides = np.column_stack([rng.uniform(0.1, 1, n_rows), rng.normal(size=(n_rows, n_scores))])
-    grower, everything = native.Grower(bins, 3, 3, n_scores, depth, RIDGE, 0), np.int32([2, 0, 1])
+    grower, everything = native.Grower(bins, 3, 3, n_scores, depth, RIDGE), np.int32([2, 0, 1])
     features, sets, leaves = grower.grow(sides, everything, 2)
     nodes = np.zeros(n_rows + 5, int)
     for node, (feature, inside) in enumerate(zip(features, members(sets), strict=True)):
@@ -60,12 +59,11 @@ def test_each_threshold_is_the_best_for_the_rows_that_reach_it(seed, n_rows, n_s
 
 
 @pytest.mark.parametrize("n_scores", [1, 3])
-def test_levels_are_split_into_two_sets_unless_chance_explains_the_gain(n_scores):
+def test_levels_are_split_into_two_sets(n_scores):
     rng = np.random.default_rng(0)
     bins, odd = rng.integers(40, size=(1, 4000)).astype(np.uint8), rng.random(40) < 0.5
     sides = np.column_stack([np.ones(4000), rng.normal(size=(4000, n_scores))])
-    grower = native.Grower(bins, 0, 1, n_scores, 1, RIDGE, 1.5 * n_scores)
-    assert not grower.grow(sides, np.int32([0]), 1)[1].any()
+    grower = native.Grower(bins, 0, 1, n_scores, 1, RIDGE)
     sides[:, -1] += np.where(odd[bins[0]], 1, -1)
     assert_array_equal(members(grower.grow(sides, np.int32([0]), 1)[1])[0, :40], odd)
 
@@ -116,13 +114,12 @@ def boosted(request):
     return model, X[:6000], y[:6000], new, y[6000:]
 
 
-def test_trees_gain_on_new_rows_and_the_reported_loss_is_honest(boosted, monkeypatch):
-    model, X, y, new, truth = boosted
-    monkeypatch.setattr(boosting, "_FEWEST_ROWS", 10**9)
+def test_trees_gain_on_new_rows_and_the_reported_loss_is_honest(boosted):
+    model, _, _, new, truth = boosted
     known = (new.kind != "unseen").to_numpy()
     with_trees, without = (
         log_loss(truth[known], each.predict_proba(new[known]))
-        for each in (model, kl.learn(X, y, n_landmarks=60))
+        for each in (model, replace(model, trees=None))
     )
     assert model.converged
     assert with_trees < 0.93 * without
@@ -143,13 +140,25 @@ def test_the_certificate_is_for_the_fit_before_the_trees(boosted):
     assert np.abs(without - refit.predict_proba(new)).mean() < 0.005
 
 
+def test_the_scores_are_a_shrunk_fit_plus_the_trees(boosted):
+    model, _, _, new, _ = boosted
+    trees = model._fit.predictor.function.trees
+    of_fit = replace(model, trees=None).decision_function(new)
+    of_trees = trees.features(model._fit.predictor.schema.read(new)).reshape(of_fit.shape)
+    assert_allclose(model.decision_function(new), 0.7 * of_fit + of_trees, atol=1e-9)
+
+
 @pytest.mark.parametrize(("n_classes", "n_landmarks"), [(2, None), (18, 60)])
-def test_they_join_an_exact_fit_and_many_classes(n_classes, n_landmarks, monkeypatch):
-    monkeypatch.setattr(ascent, "count_steps", lambda _: 0)  # a poor kernel leaves them work
-    X, y = regimes(4500, n_classes)
-    model = kl.learn(X[:4000], y[:4000], n_landmarks=n_landmarks)
+def test_they_join_an_exact_fit_and_many_classes(n_classes, n_landmarks):
+    rng = np.random.default_rng(0)
+    X, nodes = rng.random((7000, 8)), np.zeros(7000, int)
+    for _ in range(6):  # the label is the leaf of one tree, whose sharp edges a kernel blurs
+        columns, cuts = rng.integers(8, size=64)[nodes], rng.uniform(0.3, 0.7, 64)[nodes]
+        nodes = 2 * nodes + (X[np.arange(7000), columns] > cuts)
+    y = rng.permutation(64)[nodes] % n_classes
+    model = kl.learn(X[:6000], y[:6000], n_landmarks=n_landmarks)
     losses = [
-        log_loss(y[4000:], each.predict_proba(X[4000:]), labels=model.classes)
+        log_loss(y[6000:], each.predict_proba(X[6000:]), labels=model.classes)
         for each in (model, replace(model, trees=None))
     ]
     assert losses[0] < losses[1]

@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import kernlogit as kl
-from kernlogit._base.line_minimum import minimise
+from kernlogit._fit.held_out import minimise
 
 from .data import RAETSCH, blobs, mixture_error, public, raetsch_errors
 

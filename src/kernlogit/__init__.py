@@ -3,16 +3,22 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._api.backend import check_kernel, gram, kernel_matmul
+from ._api.backend import (
+    Objective,
+    __version__,
+    build_info,
+    check_kernel,
+    gram,
+    kernel_matmul,
+    loss_and_grad,
+)
 from ._api.explanation import Explanation
 from ._api.fit import fit, fit_path
-from ._api.info import __version__, build_info
 from ._api.learn import learn
 from ._api.model import Model, load
-from ._api.objective import Objective, loss_and_grad
 from ._api.posterior import Posterior
 from ._api.tune import Tuning, tune
-from ._base.warnings import ConvergenceWarning, DataWarning, SeparationWarning
+from ._base.messages import ConvergenceWarning, DataWarning, SeparationWarning
 from ._gram.definite import KernelCheck
 from ._kernels.base import Kernel
 from ._kernels.distance import RBF, Chi2, Laplacian, Matern, Periodic, RationalQuadratic
@@ -23,9 +29,9 @@ from ._kernels.table import _LearnedKernel as _LearnedKernel  # the name that pi
 from ._storage.legacy import _TableKernel as _TableKernel  # and that older ones hold
 
 if _TYPE_CHECKING:
-    from ._api.estimators.fixed import KernelLogisticRegression as KernelLogisticRegression
-    from ._api.estimators.learned import LearnedKernelClassifier as LearnedKernelClassifier
-    from ._api.estimators.tuned import KernelLogisticRegressionCV as KernelLogisticRegressionCV
+    from ._api.estimators import KernelLogisticRegression as KernelLogisticRegression
+    from ._api.estimators import KernelLogisticRegressionCV as KernelLogisticRegressionCV
+    from ._api.estimators import LearnedKernelClassifier as LearnedKernelClassifier
 
 # The estimators are left out, so that a star import needs no extra.
 __all__ = [
@@ -68,17 +74,13 @@ __all__ = [
     "tune",
 ]
 
-_ESTIMATORS = {
-    "KernelLogisticRegression": "fixed",
-    "KernelLogisticRegressionCV": "tuned",
-    "LearnedKernelClassifier": "learned",
-}
+_ESTIMATORS = "KernelLogisticRegression", "KernelLogisticRegressionCV", "LearnedKernelClassifier"
 
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _ESTIMATORS:
-            return getattr(_import_module(f"._api.estimators.{_ESTIMATORS[name]}", __name__), name)
+            return getattr(_import_module("._api.estimators", __name__), name)
         if name in ("plot", "dask"):
             return _import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import plot
+from ._api.backend import build_info
 from ._api.fit import fit
-from ._api.info import build_info
 from ._api.learn import learn
+from ._base.messages import SeparationWarning
 from ._base.types import Array
-from ._base.warnings import SeparationWarning
 from ._kernels.distance import RBF
 from ._kernels.dot import Polynomial
 from ._kernels.given import FeatureMap

@@ -9,12 +9,12 @@ from ._api.model import Model, init_fit, model_of
 from ._base import checks
 from ._base.types import DEFAULT_MEMORY, Data, Seed
 from ._fit import pipeline
-from ._fit.distributed.data import Chunks
-from ._fit.kernel_argument import is_precomputed
+from ._fit.distributed import Chunks
 from ._fit.options import Options
+from ._fit.pipeline import is_precomputed
 from ._kernels.base import Kernel, table_of
 from ._kernels.table import without_trees
-from ._optimize.monitor import Callback
+from ._optimize.newton import Callback
 from ._optimize.solve import Solver
 
 __all__ = ["fit"]

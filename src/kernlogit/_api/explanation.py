@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base import checks, extras, parallel
-from .._base.progress import progress_bar
+from .._base import checks, messages, parallel
+from .._base.messages import progress_bar
 from .._base.types import Array, Data
-from .._data.objects import ObjectRows
 from .._data.rows import DenseRows, Rows, SparseRows
-from .._data.schema import places
-from .._explain import display, pieces
+from .._data.schema import ObjectRows, places
+from .._explain import effects, pieces
 from .._explain.shapley import MOST_EXACT_COLUMNS, shapley_values
 from .._fit.hybrids import used_columns
 from .._fit.predictor import Predictor
@@ -175,7 +174,7 @@ class Explanation:
         >>> kl.fit([[0, 1], [1, 0]], [0, 1]).explain([[1, 1]], [[0, 0]]).to_shap().shape
         (1, 2)
         """
-        with extras.needs("shap", "shap"):
+        with messages.needs("shap", "shap"):
             import shap
 
         n_rows = len(self.values)
@@ -183,7 +182,7 @@ class Explanation:
         numbers = cells
         shown = None
         if cells.dtype.hasobject:
-            numbers, shown = display.for_plots(cells, self._rows)
+            numbers, shown = effects.for_plots(cells, self._rows)
         return shap.Explanation(
             self.values,
             np.repeat([self.base], n_rows, axis=0),

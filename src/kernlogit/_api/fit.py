@@ -11,7 +11,7 @@ from .._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from .._fit import pipeline
 from .._fit.options import Options
 from .._kernels.base import Kernel
-from .._optimize.monitor import Callback
+from .._optimize.newton import Callback
 from .._optimize.solve import Solver
 from .._storage import fields
 from .model import Model, init_fit, model_of

@@ -18,14 +18,14 @@ from .._base.losses import probabilities
 from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, DOUBLE, Array, Data, Matrix, Seed
 from .._compress.compress import DEFAULT_MAX_LOSS, compress
-from .._explain import drift, summary
-from .._explain.report import Report
-from .._features.bits import Packed
+from .._explain import reports
+from .._explain.reports import Report
+from .._features.layouts import Packed
 from .._fit import shuffling
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._kernels.base import Kernel
-from .._learn.refitting import refit
+from .._learn.final import refit
 from .._storage import fields, legacy, npz
 from .._tables.column_stats import read_new
 from .._tables.table import TableRows
@@ -106,7 +106,8 @@ class Model(PickledByPublicName, _Cache):
         to the scores, in place of the kernel's own term for them. The centers keep no text.
     trees : str or None
         From `learn`: any trees that were boosted after the fit, packed as in a saved file. They
-        add to the scores, and are no part of `kernel`, `objective` or `gap`.
+        add to the fit's scores, which are first shrunk by a factor that they hold. They are no part
+        of `kernel`, `coef`, `objective` or `gap`.
 
     Examples
     --------
@@ -202,7 +203,7 @@ class Model(PickledByPublicName, _Cache):
         >>> figures["beats_constant"], figures["columns"]["site"]["left_out"]
         (True, 'it is constant or empty')
         """
-        return summary.summary(self._fit, getattr(self, "importances", None))
+        return reports.summary(self._fit, getattr(self, "importances", None))
 
     def check(self, X: Data) -> Report:
         """For each column in use, X's shares of missing, unreadable, unseen and out-of-range cells.
@@ -216,7 +217,7 @@ class Model(PickledByPublicName, _Cache):
         >>> model.check({"dose": range(30, 70)}).to_dict()["moved"]
         ['dose']
         """
-        return drift.check(self._fit, X)
+        return reports.check(self._fit, X)
 
     def refit(
         self,

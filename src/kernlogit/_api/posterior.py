@@ -15,7 +15,7 @@ from .._explain.variances import Centers, Laplace, approximate
 from .._fit.predictor import Fit
 from .._fit.training_rows import read_again
 from .._storage import fields, legacy
-from .._storage.description import Plain
+from .._storage.fields import Plain
 
 
 class Posterior(PickledByPublicName):

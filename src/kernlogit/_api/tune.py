@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _tune
 from .._base.pickling import PickledByPublicName
 from .._base.types import DEFAULT_MEMORY, Array, Data, Seed
 from .._data.splits import Validation
 from .._fit.options import Options
 from .._optimize.solve import Solver
-from .._tune import tuning
-from .._tune.tuning import Trials
+from .._tune import Trials
 from .fit import ClassWeight, KernelChoice
 from .model import Model, model_of
 
@@ -137,5 +137,5 @@ def tune(
         n_threads=n_threads,
         random_state=random_state,
     )
-    fit, trials, proba = tuning.tune(X, y, sample_weight, kernels, cv, groups, options, progress)
+    fit, trials, proba = _tune.tune(X, y, sample_weight, kernels, cv, groups, options, progress)
     return Tuning(model_of(fit), trials, proba)

@@ -14,8 +14,6 @@ from .types import Array
 
 # The multiply-adds that BLAS does while our own loops do one.
 _BLAS_SPEEDUP = 4
-# Multiply-adds in one native call, so that Ctrl-C is heard between calls.
-_CALL_WORK = 2e10
 # The multiply-adds that a pair of panels costs for each row, however thin they are.
 _PAIR_ROW_COST = 400
 # The largest triangle that stays in the cache, and is one native call.
@@ -41,7 +39,7 @@ def solve_rows(rows: Array, lower: Array) -> Array:
     if not rows.size:
         return rows
     native = _native.BY_DTYPE[rows.dtype]
-    pieces = max(8, int(_CALL_WORK / lower.size / dense.PIECE_SIZE))
+    pieces = max(8, int(_BLAS_SPEEDUP * parallel.CALL_WORK / lower.size / dense.PIECE_SIZE))
     for some in slices.spans(len(rows), dense.PIECE_SIZE * pieces):
         for span in _steps(len(lower)):
             part = rows[some, span]
@@ -156,6 +154,8 @@ def curvature_matrix(
     buffers = np.empty((_threads_for(work), dense.GATHER_ENTRIES), out.dtype)
     diagonals = np.ascontiguousarray(diagonals.T)
     roots = np.ascontiguousarray(roots.T)
-    for span in slices.spans(len(pairs), max(len(buffers), int(len(pairs) * _CALL_WORK / work))):
+    for span in slices.spans(
+        len(pairs), max(len(buffers), int(len(pairs) * _BLAS_SPEEDUP * parallel.CALL_WORK / work))
+    ):
         dense.add_curvature(out, panels, pairs[span], diagonals, roots, buffers)
     return out

@@ -8,18 +8,23 @@ from __future__ import annotations
 import math
 import os
 import platform
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import _native
 from .._native import cpu
-from . import blas, checks, machine
+from . import checks, machine
 
+# The multiply-adds in one native call: under a second on one slow thread, so Ctrl-C is heard.
+CALL_WORK = 6e9
 # Roughly the multiply-adds that repay waking one more thread.
 _WORK_PER_THREAD = 200_000
 # Between calls this close, threads do not fall asleep, and half that work repays one.
@@ -41,6 +46,11 @@ _FORKED_WITHOUT_EXEC = 0x40  # among the flags in /proc/self/stat
 _RAISES_FALSE_FLAGS = platform.machine().lower() in ("arm64", "aarch64")
 
 _allowed: ContextVar[int] = ContextVar("kernlogit_threads", default=1)
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+# How often to try again to give BLAS its threads back.
+_RETRY_SECONDS = 0.02
 
 
 def resolve(n_threads: object) -> int:
@@ -123,7 +133,7 @@ def limit(n_threads: object) -> Iterator[None]:
     """Apply the policy for the length of one public call."""
     token = _allowed.set(resolve(n_threads))
     try:
-        with blas.held(), np.errstate(all="ignore") if _RAISES_FALSE_FLAGS else nullcontext():
+        with held(), np.errstate(all="ignore") if _RAISES_FALSE_FLAGS else nullcontext():
             yield
     finally:
         _allowed.reset(token)
@@ -158,3 +168,106 @@ class _Fork:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_Fork.before, after_in_child=_Fork.in_child)
+
+
+@cache
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """The libraries whose limit belongs to the process, and those with one for each thread."""
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    paths: tuple[list[str], list[str]] = [], []
+    for info in blas.info():
+        per_thread = info["internal_api"] == "mkl" or info.get("threading_layer") == "openmp"
+        paths[per_thread].append(info["filepath"])
+    return blas.select(filepath=paths[False]), blas.select(filepath=paths[True])
+
+
+@cache
+def _no_library() -> ThreadpoolController:
+    return _libraries()[0].select(filepath=[])
+
+
+def _set_shared(counts: list[int]) -> bool:
+    """False if another thread is inside `threadpool_limits`, and so has the only say."""
+    shared = _libraries()[0]
+    for library, count in zip(shared.lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    with _no_library().limit():  # leaving any block gives up this thread's own say
+        return [library.num_threads for library in shared.lib_controllers] == counts
+
+
+class _SharedHold:
+    """The limits that threads share are 1 while any call is in progress."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._calls: list[int] = []  # the thread of each
+        self._lifted = False
+        self._owed: list[int] | None = None  # the counts to go back to
+        self._retrying = False
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._calls.append(threading.get_ident())
+                self._update()
+            yield
+        finally:
+            with self._lock:
+                self._calls.remove(threading.get_ident())
+                self._update()
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Give BLAS back while a user's callback runs, unless other calls need the hold."""
+        with self._lock:
+            lifts = len(self._calls) == 1
+            self._lifted |= lifts
+            self._update()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._lifted &= not lifts
+                self._update()
+
+    def _update(self) -> None:
+        if len(self._calls) > self._lifted:
+            counts = [library.num_threads for library in _libraries()[0].lib_controllers]
+            if max(counts, default=1) > 1 and _set_shared([1] * len(counts)):
+                self._owed = counts
+        elif self._owed and _set_shared(self._owed):
+            self._owed = None
+        elif self._owed and not self._retrying:
+            # Another thread has noted our limit as the one to go back to. Follow it when it does.
+            self._retrying = True
+            threading.Thread(target=self._retry, name="kernlogit-blas", daemon=True).start()
+
+    def _retry(self) -> None:
+        while self._retrying:
+            time.sleep(_RETRY_SECONDS)
+            with self._lock:
+                self._update()
+                self._retrying = self._owed is not None
+
+    def after_fork(self) -> None:
+        """Only the forking thread lives on."""
+        self._lock = threading.Lock()
+        self._retrying = False
+        self._calls = [thread for thread in self._calls if thread == threading.get_ident()]
+        self._lifted &= bool(self._calls)
+
+
+_shared = _SharedHold()
+released = _shared.lifted
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.after_fork)
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    own = _libraries()[1]
+    with _shared.call(), own.limit(limits=1) if own.lib_controllers else nullcontext():
+        yield

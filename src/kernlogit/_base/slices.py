@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+# A temporary array of this size is too small to count against max_memory.
 BLOCK_ENTRIES = 2**20
 
 

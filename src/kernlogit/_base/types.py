@@ -33,3 +33,5 @@ SINGLE_ROUNDING = float(np.finfo(SINGLE).eps) / 2
 TINY = 1e-300
 
 DEFAULT_MEMORY = 2 * 2**30
+# The bytes that any one job may take, whatever max_memory says. With less, it could not work.
+LEAST_MEMORY = 2**26

@@ -1,4 +1,4 @@
-"""Fitting few centers so that they match a full model's scores on some rows."""
+"""Choosing and fitting few centers, so that they match a full model's scores on some rows."""
 
 from __future__ import annotations
 
@@ -8,20 +8,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._base import algebra
 from .._base.losses import Loss, probabilities
 from .._base.types import TINY, Array
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, WeightedSample
 from .._data.labels import Labels
 from .._data.rows import Rows
 from .._fit.options import Options
 from .._fit.predictor import Expansion, Fit
 from .._fit.train import train
-from .candidates import better_rows
-from .derivatives import has_derivative
-from .moving import moved
+from .._gram import blocks
+from .._gram.cholesky import Basis
+from .moving import SPANNED_FRACTION, has_derivative, moved, pooled_hessian
 
+# Of the fits on the way, as a fraction of J.
 COARSE_TOL = 1e-2
+# A sample has at least this number of rows for each center.
 _ROWS_PER_CENTER = 30
+# The rows that are drawn for each center that is wanted.
+_CANDIDATES_PER_CENTER = 3
+# Drawn on top of those, so that a first few centers have a choice too.
+_SPARE_CANDIDATES = 64
+# The multiply-adds that the candidates' Hessian may take. Past that, rows are only drawn.
+_MOST_WORK = 3e10
 
 
 @dataclass(frozen=True)
@@ -105,3 +114,52 @@ class Distillation:
         return replace(data, labels=soft).thinned(
             doubts + doubts.mean() / 4 + TINY, count, self.rng
         )
+
+
+def better_rows(
+    current: Expansion, data: Dataset, C: float, count: int, rng: np.random.Generator
+) -> Rows:
+    """Up to `count` rows to add to the centers."""
+    centers = current.centers
+    rows = current.centers.like(data.rows)
+    loss = data.loss().at(scores := current.scores(data.rows))
+    # The errors alone would keep pointing at noisy rows that the centers already span.
+    outside = Basis(centers).residual(rows) if len(centers) else np.abs(rows.diagonal)
+    chances = np.square(loss.residuals).sum(axis=1) / data.weights * outside
+    times = WeightedSample.times_of(
+        chances + TINY**0.5 * (not len(centers)), int(rng.integers(2**63))
+    )
+    n_drawn = _CANDIDATES_PER_CENTER * count + _SPARE_CANDIDATES
+    is_costly = len(data) * (len(centers) + n_drawn) ** 2 > _MOST_WORK
+    drawn = WeightedSample.earliest(data.rows, times, count if is_costly else n_drawn)
+    if len(drawn) <= count:
+        return data.rows[drawn]
+    gradients = blocks.product(rows[drawn], rows, loss.residuals)
+    gradients += (scores[drawn] - current.linear_scores(data.rows[drawn]) - current.intercept) / C
+    both = centers.like(centers.rows.joined([data.rows[drawn]]))
+    hessian = pooled_hessian(rows, both, loss.curvature, C)
+    return data.rows[drawn[_greedy(hessian, gradients, count)]]
+
+
+def _greedy(hessian: Array, gradients: Array, count: int) -> Array:
+    """A pivoted Cholesky factor of the last rows, by the gradient's square over the curvature."""
+    first = len(hessian) - len(gradients)
+    known = hessian[:first, :first]
+    links = hessian[first:, :first]
+    own = hessian[first:, first:]
+    floors = SPANNED_FRACTION * own.diagonal()
+    if algebra.cholesky(known):
+        algebra.subtract_product(own, algebra.solve_rows(links, known), links, lower=True)
+    own, left = np.tril(own) + np.tril(own, -1).T, own.diagonal().copy()
+    factor = np.empty((count, len(own)))
+    chosen = []
+    for rank in range(count):
+        gains = np.square(gradients).sum(axis=1) / np.where(left > floors, left, np.inf)
+        if not gains[best := int(gains.argmax())] > 0:
+            break
+        root = np.sqrt(left[best])
+        factor[rank] = (own[best] - factor[:rank, best] @ factor[:rank]) / root
+        gradients = gradients - np.outer(factor[rank], gradients[best] / root)
+        left -= np.square(factor[rank])
+        chosen.append(best)
+    return np.array(chosen or [0], np.intp)

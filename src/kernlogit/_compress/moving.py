@@ -8,18 +8,20 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from .._base import algebra, slices
+from .._base.losses import Curvature
 from .._base.types import DOUBLE, SINGLE, TINY, Array
 from .._data.dataset import Dataset
 from .._features.embedding import Embedding, slopes_at
 from .._features.maps import NonNegative
 from .._fit.predictor import Expansion
 from .._gram import blocks
+from .._gram.formula import Formula
 from .._gram.operators import single_helps
 from .._gram.points import Points
-from .._tables.column_types import Number
-from .candidates import pooled_hessian
-from .derivatives import by_columns
+from .._tables.column_types import Number, Vector
+from .._tables.table import TableRows
 
+# The steps that L-BFGS remembers.
 _MEMORY = 30
 # A run that lowers J by less than this is the last.
 _LEAST_GAIN_FRACTION = 1e-4
@@ -31,6 +33,8 @@ _LEAST_CURVATURE = 0.03
 _MOVE_FACTOR = 3
 # Damping, against the Hessian's diagonal. Multipliers that cancel do not survive a move.
 _DAMPING = 3e-3
+# A center is spanned by the others if less of its curvature than this is its own.
+SPANNED_FRACTION = 1e-9
 
 
 class Coordinates:
@@ -207,3 +211,52 @@ def _scales(squares: Array) -> Array:
     by_center = (squares / (by_column + TINY)).mean(axis=1)
     curvature = np.outer(by_center + _LEAST_CURVATURE * by_center.mean(), by_column)
     return np.where(curvature > TINY, _MOVE_FACTOR / np.sqrt(curvature + TINY), 0)
+
+
+def has_derivative(points: Points) -> bool:
+    pooled = isinstance(rows := points.rows, TableRows) and any(
+        isinstance(kind, Vector) for kind in rows.table.columns
+    )
+    return not pooled and all(
+        term.metric.has_derivative
+        and all(step.has_derivative for step in term.maps)
+        and points.after(term.maps).is_dense
+        for term in points.formula.terms
+    )
+
+
+def by_columns(rows: Points, columns: Points, weights: Array) -> Array:
+    """The derivative of sum(weights * K(rows, columns)) in the values of the columns' rows."""
+    formula = rows.formula
+    alone = [[side.under(Formula((term,))) for side in (rows, columns)] for term in formula.terms]
+    multiplies = "multiply" in formula.steps
+    values = [blocks.values(x, y) if multiplies else np.zeros(()) for x, y in alone]
+    total = np.zeros((len(columns), columns.rows.n_columns))
+    for place, (term, (x, y)) in enumerate(zip(formula.terms, alone, strict=True)):
+        # The formula is linear in each term.
+        ends = ([*values[:place], np.array(end), *values[place + 1 :]] for end in (1.0, 0.0))
+        factor = np.subtract(*map(formula.combine, ends))
+        if factor.ndim:
+            partials = x.gradient(y, (weights * factor).astype(weights.dtype))
+        else:
+            partials = factor * x.gradient(y, weights)
+        for depth in reversed(range(len(term.maps))):
+            partials = term.maps[depth].pull_back(columns.after(term.maps[:depth]), partials)
+        total += partials
+    return total
+
+
+def pooled_hessian(rows: Points, centers: Points, curvature: Curvature, C: float) -> Array:
+    """J's Hessian in an intercept and the multipliers, at the classes' mean curvature.
+
+    Only its lower triangle is set.
+    """
+    weights = curvature.diagonal.mean(axis=1, keepdims=True)
+    hessian = np.pad(blocks.values(centers) / C, (1, 0))
+    for span in slices.row_blocks(len(rows), len(hessian)):
+        features = np.ones((len(weights[span]), len(hessian)))
+        blocks.values(rows[span], centers, features[:, 1:])
+        algebra.curvature_matrix([features], weights[span], weights[span], hessian)
+    hessian.flat[:: len(hessian) + 1] *= 1 + SPANNED_FRACTION / 10
+    hessian.flat[:: len(hessian) + 1] += TINY**0.5
+    return hessian

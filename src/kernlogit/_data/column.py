@@ -114,6 +114,9 @@ def from_pandas(series: pd.Series) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return Column(series.to_numpy())
+    if getattr(dtype, "tz", None):
+        utc = series.dt.tz_convert(None).to_numpy()
+        return Column(utc, local=series.dt.tz_localize(None).to_numpy())
     is_categorical = dtype.name == "category" and not dtype.ordered
     if is_categorical or (dtype.name in ("str", "string") and dtype.storage == "pyarrow"):
         # Several times quicker than making a Python string for each row.

@@ -1,25 +1,24 @@
-"""Checked training data: the interface that Dask's chunks share, and the data in this process."""
+"""Checked training data: reading what goes with each row, and drawing rows. Dask shares this."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._base import checks
+from .._base import checks, slices
 from .._base.losses import Loss
 from .._base.types import Array
 from . import labels as labelling
-from .frames import require_same_order
+from . import spelling
+from .frames import Frame, read_frame, require_same_order
 from .labels import Labels
-from .moments import Moments
-from .rows import Rows, spread
-from .sampling import WeightedSample
-from .schema import Schema
+from .rows import Moments, Rows, spread
+from .schema import Schema, places
 
 
 class TrainingData(ABC):
@@ -166,3 +165,89 @@ class MultilabelDataset(Dataset):
     @cached_property
     def present(self) -> Array:
         return np.array([label.present.all() for label in self.each()])
+
+
+class WeightedSample(NamedTuple):
+    """Rows with a random *time* for each. The sample is the distinct rows with the least times."""
+
+    rows: Rows
+    times: Array
+
+    @staticmethod
+    def times_of(weights: Array, seed: int | Sequence[int]) -> Array:
+        """Sorting rows by these draws them by weight, without replacement, across any split.
+
+        See Efraimidis and Spirakis (2006), "Weighted random sampling with a reservoir".
+        """
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.random.default_rng(seed).standard_exponential(len(weights)) / weights
+
+    @staticmethod
+    def earliest(rows: Rows, times: Array, count: int) -> Array:
+        """The numbers of the `count` earliest distinct rows. An infinite time never comes."""
+        order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+        first: dict[bytes, int] = {}
+        for span in slices.spans(len(order), max(count, 256)):
+            for row, key in zip(order[span], rows[order[span]].keys(), strict=True):
+                first.setdefault(key, row)
+            if len(first) >= count:
+                break
+        return np.array(list(first.values())[:count], np.intp)
+
+    def cut_to(self, count: int) -> WeightedSample:
+        chosen = self.earliest(self.rows, self.times, count)
+        return WeightedSample(self.rows[chosen], self.times[chosen])
+
+    def merge(self, other: WeightedSample, count: int) -> WeightedSample:
+        both = WeightedSample(self.rows.joined([other.rows]), np.append(self.times, other.times))
+        return both.cut_to(count)
+
+
+def read_rows(
+    X: object, named: dict[str, object], skips_empty: bool, name: str = "X"
+) -> tuple[Frame, dict[str, object], Array]:
+    """X; the arguments that have a value for each row, or name a column; and the rows kept."""
+    frame = read_frame(X, name)
+    require_same_order({name: X, **named})
+    by_row = {key: _cells(frame, value, key) for key, value in named.items()}
+    kept = _filled_rows(frame, by_row["y"]) if skips_empty else None
+    if kept is None:
+        return frame, by_row, np.ones(frame.n_rows, bool)
+    by_row = {key: _only(cells, kept, key) for key, cells in by_row.items()}
+    return frame.only(kept), by_row, np.isin(range(frame.n_rows), kept)
+
+
+def named_column(frame: Frame, value: object, name: str) -> int | None:
+    """The column of X that an argument names, if it is a name."""
+    if not isinstance(value, str):
+        return None
+    return places(value, frame.names, len(frame.sources), name)[0]
+
+
+def _cells(frame: Frame, value: object, name: str) -> object:
+    if value is True and name in ("groups", "time"):
+        raise TypeError(f"{name} must be a column's name, a value for each row, or False")
+    place = named_column(frame, value, name)
+    return value if place is None else frame.column(place).values
+
+
+def _only(cells: object, rows: Array, name: str) -> object:
+    if cells is None or np.isscalar(cells):
+        return cells
+    return labelling.as_array(cells, name)[rows]
+
+
+def _filled_rows(frame: Frame, y: object) -> Array | None:
+    """The rows other than a spreadsheet's empty ones, which have no label and no cell."""
+    labels = labelling.as_array(y, "y")
+    if labels.shape != (frame.n_rows,) or labels.dtype.kind in "biu":
+        return None
+    if labels.dtype.kind == "f":
+        empty = np.flatnonzero(np.isnan(labels))
+    else:
+        empty = np.flatnonzero(
+            [not (type(x) is str and x.strip()) and spelling.is_blank(x) for x in labels.tolist()]
+        )
+    for place in range(len(frame.sources) if len(empty) else 0):
+        empty = empty[np.fromiter(map(spelling.is_blank, frame.column(place).values[empty]), bool)]
+    return np.setdiff1d(np.arange(frame.n_rows), empty) if len(empty) else None

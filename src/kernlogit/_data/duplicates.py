@@ -15,8 +15,8 @@ from scipy import sparse
 from .._base.types import Array
 from .dataset import Dataset
 from .labels import Labels
-from .objects import ObjectRows
 from .rows import Rows
+from .schema import ObjectRows
 
 # Up to this number of different rows cannot be learned from one another.
 _FEW_DISTINCT_ROWS = 12

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from .._base import checks
+from .._base.messages import warn
 from .._base.types import DOUBLE, Array
-from .._base.warnings import warn
 from .frames import column_names
 from .schema import feature_names
 from .spelling import is_blank, is_missing, merge_spellings, text_key

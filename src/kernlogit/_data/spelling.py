@@ -26,6 +26,7 @@ _SPACE_BESIDE_A_NON_DIGIT = re.compile(r"(?<!\d) | (?!\d)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 # The rows that make a spelling common, as a fraction of those of its level's commonest spelling.
 _COMMON_FRACTION = 0.2
+# In texts as short as this, such as "Aa" and "aa", the case is meant.
 _MOST_LETTERS_IN_A_CODE = 2
 
 

@@ -1,21 +1,26 @@
-"""How each column moves a model's probabilities."""
+"""What plots show of a column: how it moves the probabilities, and its cells."""
 
 from __future__ import annotations
 
+import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from .._base import checks, parallel
 from .._base.types import Array
+from .._data import spelling
 from .._data.rows import Rows, spread
 from .._fit.predictor import Predictor
-from .._tables.column_types import Category, Ignored, Number, Ordinal, Text, Vector
+from .._tables.column_types import Category, Date, Ignored, Number, Ordinal, Text, Vector
 from .._tables.column_types.numbers import LARGEST
 from .._tables.table import TableRows
 
+# The rows that a partial dependence is the mean of.
 _AVERAGED_ROWS = 200
+# The commonest levels of a category that are drawn.
 _MOST_LEVELS = 12
+# A curve has this number of quantiles, and as many evenly spaced points.
 _GRID = 25
 # The bulk of a column leaves out this fraction of the rows at each end.
 _TAIL_FRACTION = 0.05
@@ -87,3 +92,46 @@ def _without_codes(grid: Array, known: Array) -> Array:
         # If the bulk is one value, the typical distance of the others stands for its width.
         width = high - low or np.median(np.abs(known[known != low] - low)) if len(grid) > 1 else 0
         return grid[(low - _REACH_WIDTHS * width <= grid) & (grid <= high + _REACH_WIDTHS * width)]
+
+
+def cell_text(cell: object) -> str:
+    if spelling.is_array(cell):
+        return "a vector"
+    if spelling.is_blank(cell):
+        return "missing"
+    if isinstance(cell, np.datetime64):
+        return str(np.datetime_as_string(cell, "auto"))
+    if isinstance(cell, np.timedelta64):
+        return str(datetime.timedelta(seconds=spelling.number(cell) or 0))
+    return f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+
+
+def for_plots(cells: Array, rows: Rows) -> tuple[Array, Array | None]:
+    """A float for each cell; and a float or a text to print for it, unless all are floats.
+
+    `cells` are the user's own, and `rows` the same as the model read them.
+    """
+    numbers = np.empty(cells.shape)
+    shown = np.empty(cells.shape, object)
+    for place, column in enumerate(cells.T):
+        kind = rows.table.columns[place] if isinstance(rows, TableRows) else None
+        if isinstance(kind, Number):
+            values = rows.dense()[:, place]
+            numbers[:, place] = shown[:, place] = np.where(abs(values) < LARGEST, values, np.nan)
+        elif not isinstance(kind, Date) and all(map(_is_number, column)):
+            numbers[:, place] = shown[:, place] = [_as_float(cell) for cell in column]
+        else:
+            texts = shown[:, place] = list(map(cell_text, column))
+            # A date's float keeps its order. Any other text's is its place among the texts.
+            keys = rows.dense()[:, place] if isinstance(kind, Date) else np.array(texts, object)
+            numbers[:, place] = np.unique(keys, return_inverse=True)[1]
+    has_texts = any(isinstance(cell, str) for cell in shown[:1].ravel())
+    return numbers, shown if has_texts else None
+
+
+def _is_number(cell: object) -> bool:
+    return spelling.is_blank(cell) or isinstance(cell, (int, float, np.integer, np.floating))
+
+
+def _as_float(cell: object) -> float | None:
+    return np.nan if spelling.is_blank(cell) else spelling.number(cell)

@@ -17,8 +17,8 @@ import numpy as np
 from .._base import slices
 from .._base.types import TINY, Array
 from .._data.column import Column
-from .._data.objects import ObjectRows
 from .._data.rows import Rows
+from .._data.schema import ObjectRows
 from .._features.sparse_blocks import ID_BITS
 from .._features.tfidf import LETTER_LENGTHS
 from .._fit.predictor import LinearPart, Predictor

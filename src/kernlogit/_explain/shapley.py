@@ -21,6 +21,7 @@ from .._features.sparse_blocks import SparseBlocks
 from .._fit.hybrids import make_walks, used_columns
 from .._fit.predictor import Expansion, LinearPart
 
+# Up to this number, all subsets of the columns are evaluated.
 MOST_EXACT_COLUMNS = 8
 # Each background row has a pair of orders, or more if there would be fewer pairs than this.
 _FEWEST_PAIRS = 100

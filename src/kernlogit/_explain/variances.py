@@ -18,10 +18,11 @@ from .._features.metrics import Dot
 from .._fit.predictor import Expansion, Fit, LinearPart
 from .._fit.training_rows import checked_scores
 from .._gram import blocks
-from .._gram.basis import Basis
+from .._gram.cholesky import Basis
 from .._gram.formula import Formula, Term
 from .._gram.points import Points
 from .._optimize.hessian import Hessian, WeightedFeatures
+from .._optimize.strategy import MOST_DENSE_CONDITION
 from .._tables.table import TableRows
 
 # Centers times columns of scores: the side of the dense Hessian, which then takes 1.2 GB.
@@ -34,8 +35,6 @@ _FEWEST_BLOCK_ROWS = 384
 _MOST_NUGGET = 1e-3
 # The same for the Hessian.
 _MOST_RIDGE = 1e-12
-# The factor of K + 1 / (C W) loses too many digits once C times the trace of W K exceeds this.
-_MOST_CONDITION = 1e8
 
 
 class Centers(NamedTuple):
@@ -148,7 +147,7 @@ def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     centers = Centers.of(fit, data.rows[used] if is_dual else rows)
     if is_dual:
         weights = curvature.weights[used, 0]
-        if C * (weights @ centers.diagonal) < _MOST_CONDITION:
+        if C * (weights @ centers.diagonal) < MOST_DENSE_CONDITION:
             lower = algebra.cholesky_plus_diagonal(centers.values(), 1 / (C * weights + TINY))
             if lower is not None:
                 ones = algebra.solve(lower, np.ones(n_centers)) if fit.fit_intercept else None

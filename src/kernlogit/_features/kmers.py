@@ -1,4 +1,4 @@
-"""Sequences as counts of words, and the gapped kernel that never lists them."""
+"""Sequences as numbered letters, as counts of words, and under the gapped kernel."""
 
 from __future__ import annotations
 
@@ -6,21 +6,28 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
 
 from .._base import parallel, slices
 from .._base.types import Array
-from .._data.objects import ObjectRows
 from .._data.rows import Rows, SparseRows
+from .._data.schema import ObjectRows
 from .._native import f64
-from .layouts import Features, Operands
-from .letters import Alphabet, LetterFeatures, LetterRows
+from .layouts import Features, OpaqueFeatures, Operands, features_of
 from .maps import Map
 from .metrics import Metric
 
+# The letters, and the codes that stand for more than one. Complements have opposite places.
+ALPHABETS = {
+    "dna": ("ACGT", "BDHKMNRSVWY"),
+    "rna": ("ACGU", "BDHKMNRSVWY"),
+    "protein": ("ACDEFGHIKLMNPQRSTVWY", "BJOUXZ"),
+}
+# The number of a letter that is not in the alphabet.
+_UNKNOWN = 254
 # The entries of one table, which has one for every possible word.
 MOST_WORDS = 2**22
 # The entries of all the tables that are kept.
@@ -35,12 +42,81 @@ _VISIT_COST = 40
 _SHARED_VISIT_COST = 20
 # The sequences that share a vector in the native loop, at most.
 _PANEL_SEQUENCES = 32
-# The words of all the tables that are made together, when each sequence has its own.
-_TABLE_BLOCK_WORDS = 2**20
-# Multiply-adds in one native call, so that Ctrl-C is heard between calls.
-_CALL_WORK = 5e9
 
 Known = TypeVar("Known")
+
+
+class Alphabet(NamedTuple):
+    """The letters that a sequence kernel tells apart, and those that it skips."""
+
+    letters: str
+    skipped: str = ""
+
+    @classmethod
+    def of(cls, name: str) -> Alphabet:
+        return cls(*ALPHABETS.get(name, (name,)))
+
+    def encode(self, rows: Rows) -> LetterRows:
+        texts = [text.upper() for text in rows.given()]
+        table = np.full(256, _UNKNOWN, np.uint8)
+        table[list(self.skipped.encode())] = f64.SKIPPED_LETTER
+        table[list(self.letters.encode())] = range(len(self.letters))
+        joined = "".join(texts).encode("ascii", "replace")
+        letters = np.frombuffer(
+            (joined + self.letters.encode()).translate(table.tobytes()), np.uint8
+        )
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        starts = np.cumsum(lengths) - lengths
+        if len(wrong := np.flatnonzero(letters == _UNKNOWN)[:1]):
+            row = int(np.searchsorted(starts, wrong[0], "right")) - 1
+            place = wrong[0] - starts[row]
+            raise ValueError(
+                f"row {rows.index[row]} has the letter {texts[row][place]!r} at position {place}, "
+                f"which is not in the alphabet {self.letters!r}"
+            )
+        return LetterRows(np.column_stack([starts, lengths]), letters, len(self.letters))
+
+
+class LetterRows(Rows):
+    """Each row is a start and a length in `letters`."""
+
+    def __init__(self, spans: Array, letters: Array, base: int) -> None:
+        super().__init__(spans)
+        self.letters = letters
+        self.base = base
+
+    @property
+    def spans(self) -> Array:
+        return np.ascontiguousarray(self.values)
+
+    @property
+    def cost(self) -> int:
+        return int(self.spans[:, 1].sum()) // max(1, len(self)) + 1
+
+    def words(self, length: int, reverse: bool = False) -> Array:
+        """For each letter, the number of the word that ends there, or -1."""
+        out = np.empty(self.spans[:, 1].sum(), np.int64)
+        f64.number_words(self.letters, self.spans, length, self.base, reverse, out)
+        return out
+
+    def counted(self, words: Array, weights: Array | float, n_words: int) -> sparse.csr_array:
+        """A row of counts for each sequence, with repeats not yet summed."""
+        whole = words >= 0
+        ends = np.append(0, np.cumsum(whole))[np.append(0, np.cumsum(self.spans[:, 1]))]
+        weights = np.broadcast_to(weights, words.shape)[whole]
+        return sparse.csr_array((weights, words[whole], ends), (len(self), n_words))
+
+
+class LetterFeatures(OpaqueFeatures):
+    rows: LetterRows
+
+    @cached_property
+    def known(self) -> dict[tuple[object, str], object]:
+        """What each kernel has worked out for these rows."""
+        return {}
+
+
+features_of.register(LetterRows, LetterFeatures)
 
 
 @dataclass(frozen=True)
@@ -150,7 +226,9 @@ class GappedWords(Metric):
                 for span, tables in self._tables_of_each(rows):
                     out[span] = (self._counts(rows)[span] * tables).sum(axis=1)
                 return out.round()
-            for span in slices.spans(len(out), max(_PANEL_SEQUENCES, int(_CALL_WORK / cost))):
+            for span in slices.spans(
+                len(out), max(_PANEL_SEQUENCES, int(parallel.CALL_WORK / cost))
+            ):
                 threads = parallel.count(len(out[span]) * cost)
                 self._native().with_self(letters.letters, letters.spans[span], out[span], threads)
             return out
@@ -179,7 +257,7 @@ class GappedWords(Metric):
         sides = (x.letters, x.spans, self._norms(rows)), (y.letters, y.spans, self._norms(columns))
         out = np.empty((len(x), len(y)))
         pair_work = math.sqrt(self.cost(x) * self.cost(y))
-        panel_rows = _CALL_WORK / pair_work / _PANEL_SEQUENCES
+        panel_rows = parallel.CALL_WORK / pair_work / _PANEL_SEQUENCES
         for across in slices.spans(len(y), _PANEL_SEQUENCES * max(1, int(panel_rows / len(x)))):
             for down in slices.spans(len(x), max(1, int(panel_rows))):
                 threads = parallel.count(pair_work * out[down, across].size)
@@ -200,7 +278,7 @@ class GappedWords(Metric):
     def _tables_of_each(self, rows: Features) -> Iterator[tuple[slice, Array]]:
         """Some sequences at a time, each with its own table of every word's weight."""
         counts = self._counts(rows)
-        for span in slices.spans(counts.shape[0], max(1, _TABLE_BLOCK_WORDS // counts.shape[1])):
+        for span in slices.spans(counts.shape[0], max(1, slices.BLOCK_ENTRIES // counts.shape[1])):
             yield span, self._spread(counts[span].toarray(), rows)
 
     def product_cost(self, rows: Features, columns: Features, V: Array) -> float:

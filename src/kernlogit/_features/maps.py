@@ -13,7 +13,7 @@ from .._base import checks
 from .._base.types import Array
 from .._data import schema
 from .._data.rows import DenseRows, Rows, SparseRows
-from . import bits
+from . import layouts
 
 # Wide rows are quicker as sparse ones if fewer of their entries than this are set.
 _SPARSE_FRACTION = 0.05
@@ -111,7 +111,7 @@ class Bits(Map):
     """The same rows, held as their set bits if they have only zeros and ones."""
 
     def __call__(self, rows: Rows) -> Rows:
-        return bits.as_bits(rows)
+        return layouts.as_bits(rows)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Sparse(Map):
         if rows.is_dense and len(rows) and rows.n_columns >= _FEWEST_SPARSE_COLUMNS:
             sample = rows.spread(_SAMPLED_ROWS).dense()
             if np.count_nonzero(sample) < _SPARSE_FRACTION * sample.size:
-                return SparseRows(bits.compressed(rows))
+                return SparseRows(layouts.compressed(rows))
         return rows
 
 

@@ -1,11 +1,15 @@
-"""Metrics: the number that a kernel first computes from two rows. See metrics.pxi."""
+"""The two halves of a kernel value: a metric m of two rows, and a profile of m.
+
+See metrics.pxi and profiles.pxi.
+"""
 
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.spatial import distance
@@ -15,15 +19,15 @@ from .._base import parallel, slices
 from .._base.types import DOUBLE, Array
 from .._data.rows import OUTSIDE_COST, Rows
 from .layouts import DenseFeatures, Features, Operands, SparseFeatures
-from .profiles import Shape
 
 # A function gets small blocks: it often broadcasts to (len(A), len(B), d).
 _FUNCTION_BLOCK_ROWS = 512
 # The most rows times columns in one side of such a block.
 _FUNCTION_BLOCK_ENTRIES = 2**22
+# The rows in one call of a function, when only k(x, x) is wanted.
 _DIAGONAL_BLOCK = 64
 # The multiply-adds that a sparse entry's scattered one is worth.
-_ENTRY_COST = 10
+ENTRY_COST = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +99,7 @@ class Dot(Metric):
     def product_cost(self, rows: Features, columns: Features, V: Array) -> float:
         if not (isinstance(rows, SparseFeatures) and isinstance(columns, SparseFeatures)):
             return math.inf
-        return _ENTRY_COST * (rows.n_entries + columns.n_entries) * (1 + V.shape[1])
+        return ENTRY_COST * (rows.n_entries + columns.n_entries) * (1 + V.shape[1])
 
     def product(self, rows: Features, columns: Features, V: Array) -> Array:
         assert isinstance(rows, SparseFeatures)
@@ -204,3 +208,89 @@ class Given(Metric):
         return min(
             _FUNCTION_BLOCK_ROWS, max(1, _FUNCTION_BLOCK_ENTRIES // n_columns // tile) * tile
         )
+
+
+class Shape(NamedTuple):
+    """A profile as the native code reads it."""
+
+    name: str
+    rate: float = 1.0
+    offset: float = 0.0
+    exponent: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile(ABC):
+    """A function of s = rate * m."""
+
+    rate: float = 1.0
+    cost = 16  # about the multiply-adds for one value
+
+    @abstractmethod
+    def shape(self) -> Shape: ...
+
+    @abstractmethod
+    def derivative(self) -> tuple[float, Profile]:
+        """The derivative in m, as a factor times another profile."""
+
+    def of_self(self, metric: Array) -> Array:
+        """The value at m(x, x). A distance is 0 there, and its profiles are 1."""
+        return metric + 1
+
+
+@dataclass(frozen=True)
+class Power(Profile):
+    """(s + offset)^degree. The defaults leave the metric as it is."""
+
+    offset: float = 0.0
+    degree: int = 1
+    cost = 8
+
+    def shape(self) -> Shape:
+        plain = (self.rate, self.offset, self.degree) == (1, 0, 1)
+        return Shape("identity" if plain else "power", self.rate, self.offset, self.degree)
+
+    def derivative(self) -> tuple[float, Profile]:
+        return self.degree * self.rate, Power(self.rate, self.offset, self.degree - 1)
+
+    def of_self(self, metric: Array) -> Array:
+        return (self.rate * metric + self.offset) ** self.degree
+
+
+@dataclass(frozen=True)
+class Exponential(Profile):
+    """exp(-s)."""
+
+    def shape(self) -> Shape:
+        return Shape("decay", self.rate)
+
+    def derivative(self) -> tuple[float, Profile]:
+        return -self.rate, self
+
+
+@dataclass(frozen=True)
+class MaternProfile(Profile):
+    """exp(-r) times 1 / r, 1, 1 + r or 1 + r + s / 3, for nu = -0.5 to 2.5. Here r = sqrt(s)."""
+
+    nu: float = 1.5
+
+    def shape(self) -> Shape:
+        if self.nu < 0:
+            return Shape("cusp", self.rate)
+        return Shape("matern", self.rate, float(self.nu > 1), (self.nu > 2) / 3)
+
+    def derivative(self) -> tuple[float, Profile]:
+        return -self.rate / (6 if self.nu > 2 else 2), MaternProfile(self.rate, self.nu - 1)
+
+
+@dataclass(frozen=True)
+class Rational(Profile):
+    """(1 + s)^-exponent."""
+
+    exponent: float = 1.0
+
+    def shape(self) -> Shape:
+        return Shape("rational", self.rate, exponent=self.exponent)
+
+    def derivative(self) -> tuple[float, Profile]:
+        return -self.rate * self.exponent, Rational(self.rate, self.exponent + 1)

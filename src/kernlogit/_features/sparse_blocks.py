@@ -7,6 +7,7 @@ categorical variables").
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,20 +23,48 @@ from .._native import sparse as native_sparse
 from .._tables.table import TableRows
 from .embedding import Embedding
 from .maps import Map
-from .ramps import Ramps
+from .metrics import ENTRY_COST
 from .tfidf import Vocabulary
 from .trees import TableTrees, Trees
 
 # A feature's id is its block's number, and then a term's position, one code or two in these bits.
 ID_BITS = 52
+# The block's number takes the bits that are left.
 MOST_BLOCKS = 2**10
 # The key of a missing number or date in a block of levels. No other lies further from zero.
 MISSING_KEY = -(2.0**62) - 2.0**51
-# The multiply-adds that a sparse entry's scattered one is worth.
-_ENTRY_COST = 8
 OF_TEXT = "words", "letters"
 # In the order that a kernel has them in.
 KINDS = "levels", *OF_TEXT, "trees", "ramps"
+
+
+class Ramps(NamedTuple):
+    """Each rises from 0 to 1 between two neighbouring knots, or falls if the knots descend.
+
+    With coefficients that are not negative, their sum is monotone. They are the I-splines of degree
+    one of Ramsay (1988), "Monotone regression splines in action".
+    """
+
+    fill: float  # stands for a missing number
+    knots: Array
+
+    def packed(self) -> str:
+        return base64.b64encode(np.append(*self).astype("<f8").tobytes()).decode()
+
+    @classmethod
+    def unpacked(cls, text: str) -> Ramps:
+        numbers = np.frombuffer(base64.b64decode(text), "<f8")
+        return cls(float(numbers[0]), numbers[1:])
+
+    def features(self, cells: Array) -> Array:
+        """(cells, ramps) in float32. Each rounding on the way is itself monotone."""
+        inside = np.where(np.isnan(cells), self.fill, cells).clip(
+            self.knots.min(), self.knots.max()
+        )
+        halves = self.knots / 2  # which cannot overflow
+        with np.errstate(over="ignore"):
+            climbed = (inside[:, np.newaxis] / 2 - halves[:-1]) / np.diff(halves)
+        return climbed.clip(0, 1).astype(np.float32)
 
 
 class SparseBlock(NamedTuple):
@@ -74,7 +103,7 @@ class Piece:
 
 def _add_product(matrix: sparse.csr_array, V: Array, out: Array, squared: bool = False) -> None:
     entries = np.square(matrix.data) if squared else matrix.data
-    threads = parallel.count(_ENTRY_COST * len(entries) * V.shape[1])
+    threads = parallel.count(ENTRY_COST * len(entries) * V.shape[1])
     native_sparse.add_product(matrix.indptr, matrix.indices, entries, V, out, threads)
 
 

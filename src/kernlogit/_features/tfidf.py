@@ -29,6 +29,7 @@ _FEWEST_TEXTS = 2
 _MOST_TERMS = 200_000
 # The characters of text whose terms are counted together.
 _CHUNK_LETTERS = 2**21
+# Odd, and near 2^64 over the golden ratio, so it mixes well. Saved hashes depend on it.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 

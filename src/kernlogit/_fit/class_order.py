@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from .._features.ramps import Ramps
-from .._features.sparse_blocks import ID_BITS, SparseBlock
+from .._features.sparse_blocks import ID_BITS, Ramps, SparseBlock
 from .._kernels.table import with_blocks
 from .predictor import Fit, Predictor
 

@@ -1,16 +1,17 @@
-"""Two ways to find the held-out log-loss of one kernel at any C."""
+"""Two ways to find the held-out log-loss of a kernel at any C, and the search for its minimum."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from .._base.losses import Loss, probabilities
-from .._base.types import Array
+from .._base.types import LEAST_MEMORY, Array
 from .._data.dataset import Dataset
 from .._data.rows import Rows
 from .._data.splits import Split
@@ -42,9 +43,20 @@ _WEAK_PENALTY = 1000
 _MAX_LEVERAGE = 0.7
 # A weighted residual of K this small moves the held-out loss by under 1%.
 _RESIDUAL_PER_PIVOT = 0.2
-_LEAST_FACTOR_BYTES = 2**26
 _FACTOR_COPIES = 3  # itself, its spare room, and the copy that is solved for the variances
 _LEAST_SLACK = 1e-6  # of 1 - leverage
+# Relative gains in held-out loss under this are far inside its own sampling error.
+WORTHWHILE = 1e-3
+# The parabolas that a search fits after its walk.
+_MAX_REFINEMENTS = 3
+# Strides grow by this factor while they keep going downhill, up to twice the first.
+_STRIDE_GROWTH = 1.3
+# A point this close to a bound is moved onto it, so that the two are not both evaluated.
+_NEAR_BOUND_STEPS = 0.1
+# A search gives up if three more gains like its last leave it above a rival by this factor.
+_WALK_MARGIN = 1.1
+# It also does if the minimum of its parabola is above the rival by this factor.
+_PARABOLA_MARGIN = 1.02
 
 
 class HeldOut(NamedTuple):
@@ -190,7 +202,7 @@ class LeaveOneOut(Scorer):
         super().__init__(data, kernel, None, replace(options, max_memory=half))
         self._path = _Path(data.loss())
         self._present = data.present
-        self._memory = max(_LEAST_FACTOR_BYTES, half)
+        self._memory = max(LEAST_MEMORY, half)
         self._rng = np.random.default_rng(options.seed)
         self._factor: PivotedCholesky | None = None
 
@@ -238,3 +250,61 @@ class LeaveOneOut(Scorer):
         shared = hessian.variances(columns.copy())[:, np.newaxis]
         variances = own + shared / np.maximum(1 - damped.weights * shared, _LEAST_SLACK)
         return variances, is_accurate() or factor.rank < factor.capacity
+
+
+def minimise(
+    function: Callable[[float], float],
+    start: float,
+    step: float,
+    low: float,
+    high: float,
+    rival: float = math.inf,
+    enough: float = 0.0,
+) -> tuple[float, float]:
+    """The best point tried in [low, high] and its value: walk downhill, then fit parabolas.
+
+    The sign of `step` is the direction to try first. The search gives up where it has no
+    prospect of coming near `rival`, a value found elsewhere, or of gaining `enough`.
+    """
+    values: dict[float, float] = {}
+    near = _NEAR_BOUND_STEPS * abs(step)
+
+    def visit(x: float) -> float:
+        if x < low + near:
+            x = low
+        elif x > high - near:
+            x = high
+        if x not in values:
+            values[x] = function(x)
+        return x
+
+    best = visit(start)
+    for direction in (1, -1):
+        stride = step
+        moved = False
+        while values[trial := visit(best + direction * stride)] < values[best]:
+            gain = 1 - values[trial] / values[best]
+            best = trial
+            moved = True
+            if gain < WORTHWHILE / 4 or values[best] * (1 - gain) ** 3 > _WALK_MARGIN * rival:
+                return best, values[best]
+            stride = min(_STRIDE_GROWTH * stride, 2 * step, key=abs)
+        if moved:
+            break
+
+    for _ in range(_MAX_REFINEMENTS):
+        points = sorted(values)
+        place = points.index(best)
+        around = points[max(0, place - 1) : place + 2]
+        heights = [values[x] for x in around]
+        if len(around) < 3 or not np.isfinite(heights).all():
+            break
+        curve, slope, _ = np.polyfit(np.subtract(around, best), heights, 2)
+        promised = slope**2 / (4 * curve) if curve > 0 else 0
+        if (
+            promised <= max(enough, WORTHWHILE * values[best])
+            or values[best] - promised > _PARABOLA_MARGIN * rival
+        ):
+            break
+        best = min(best, visit(best - float(slope / (2 * curve))), key=values.__getitem__)
+    return best, values[best]

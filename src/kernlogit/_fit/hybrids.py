@@ -16,7 +16,7 @@ from .._base.types import DOUBLE, Array
 from .._data.rows import DenseRows, Rows
 from .._features import maps, metrics
 from .._features.embedding import Embedding
-from .._features.profiles import Power, Shape
+from .._features.metrics import Power, Shape
 from .._features.trees import TableTrees
 from .._gram import blocks
 from .._gram.formula import Formula, Term
@@ -29,8 +29,6 @@ from .._tables.table import TableRows
 _FARTHEST_WIDTHS = 1e5
 # The multiply-adds for one term at one center.
 _SWAP_COST = 25
-# The multiply-adds in one native call.
-_CALL_WORK = 4e9
 _SAME_VALUES = maps.NonNegative, maps.Bits, maps.Sparse
 
 
@@ -87,7 +85,7 @@ class Hybrids:
         whole = imputed | (self._native is None)
         if self._native is not None and len(quick := np.flatnonzero(~whole)):
             work = _SWAP_COST * out.shape[1] * len(self._padded) * len(self._centers.formula.terms)
-            for span in slices.spans(len(quick), max(64, int(_CALL_WORK / work))):
+            for span in slices.spans(len(quick), max(64, int(parallel.CALL_WORK / work))):
                 some = walks[quick[span]]
                 part = out[quick[span]]
                 threads = parallel.count(work * len(some))

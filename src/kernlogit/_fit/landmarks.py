@@ -6,16 +6,16 @@ import numpy as np
 
 from .._base import slices
 from .._base.losses import all_columns, probabilities
+from .._base.messages import warn
 from .._base.types import TINY, Array
-from .._base.warnings import warn
-from .._data.dataset import Dataset, TrainingData
-from .._data.objects import SequenceSchema
+from .._data.dataset import Dataset, TrainingData, WeightedSample
 from .._data.rows import Rows
-from .._data.sampling import WeightedSample
+from .._data.schema import SequenceSchema
 from .options import Options
 from .predictor import Expansion
 from .workspace import require_room
 
+# An exact fit of more rows than this gives a warning.
 _COSTLY_ROWS = 100_000
 # Rows whose residuals are looked at, for each landmark that is wanted.
 _CANDIDATES = 16

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .._base import checks, machine, parallel
+from .._base.messages import ConvergenceWarning
 from .._base.types import DEFAULT_MEMORY, Data, Seed
-from .._base.warnings import ConvergenceWarning
 from .._optimize.solve import Solver
 from .predictor import Fit
 

@@ -21,17 +21,51 @@ from .._gram import blocks
 from .._gram.operators import SINGLE_RANGE
 from .._gram.points import Points
 from .._kernels.base import Kernel
+from .._tables.column_stats import ColumnStats
 from .._tables.table import TableRows
 from .hybrids import Hybrids, TreeHybrids
-from .training_facts import TrainingFacts
 
 # A class that had no weight scores this far below all others: its probability is exactly zero,
 # and yet tools that add or rescale scores get finite numbers.
 _ABSENT_MARGIN = 1000.0
 # So that the sparse features of only some ten thousand rows are in memory at once.
 _LINEAR_ROW_ENTRIES = 64
-_SAMPLED_ROWS = 200
+# The training rows whose scores a linear part keeps, for importances.
+_KEPT_ROWS = 200
+# The error allowed in a rough score.
 _ROUGH_ERROR = 1e-3
+
+
+class HeldOutScores(NamedTuple):
+    """These fields are part of the file format."""
+
+    method: str  # how the rows were held out, and why
+    n_rows: int
+    standard_error: float  # of the log-loss
+    constant_log_loss: float  # of the training rows' class shares
+    gain_error: float  # the standard error of the difference between the two
+    accuracy: float
+    auc: float | None
+    # Of two classes, the one that `calibration` is for. Of more, it is for each row's likeliest.
+    label: str | None
+    # For each bin of probabilities: its effective rows, its mean, and the share that came true.
+    calibration: list[list[float]]
+
+
+class TrainingFacts(NamedTuple):
+    """These fields are part of the file format."""
+
+    column_stats: list[ColumnStats | None]  # for each column
+    held_out: HeldOutScores | None
+    unit: float  # the weight that was worth one observation
+    own_variance: float  # as in `Boosting`
+    n_landmarks: int | None = None  # that were drawn; those that others span are not kept
+
+    def described(self) -> dict[str, object]:
+        """Plain data, which names no private class."""
+        column_stats = [each and each._asdict() for each in self.column_stats]
+        held_out = self.held_out and self.held_out._asdict()
+        return self._asdict() | {"column_stats": column_stats, "held_out": held_out}
 
 
 class LinearPart(NamedTuple):
@@ -46,7 +80,7 @@ class LinearPart(NamedTuple):
     @classmethod
     def of(cls, blocks: SparseBlocks, ids: Array, coef: Array, training: TableRows) -> LinearPart:
         found = cls(blocks, ids, coef, training.new_levels(), np.zeros(0))
-        return found._replace(sample=found.by_block(training.spread(_SAMPLED_ROWS)))
+        return found._replace(sample=found.by_block(training.spread(_KEPT_ROWS)))
 
     def by_block(self, rows: Rows) -> Array:
         """The scores of each of the blocks' `addends`, of shape (addends, rows, scores).

@@ -15,7 +15,7 @@ from .predictor import Expansion, Fit, Predictor
 # The kernel values that shuffling may take. That sets the rows, within the bounds below.
 _MOST_VALUES = 1e8
 _FEWEST_ROWS = 64
-_MOST_ROWS = 500
+_MOST_ROWS = 1000
 # A score that moves by less has not moved.
 _ROUNDING = 1e-10
 

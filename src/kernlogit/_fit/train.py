@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from .._base.messages import ConvergenceWarning, SeparationWarning, warn
 from .._base.types import Array
-from .._base.warnings import ConvergenceWarning, SeparationWarning, warn
 from .._data.dataset import Dataset, MultilabelDataset, TrainingData
 from .._data.rows import Rows
 from .._gram.operators import FULL
 from .._kernels.base import Kernel
-from .._optimize.monitor import Stop
+from .._optimize.newton import Stop
 from .._optimize.problem import IterateT, Problem
 from .._optimize.solve import Solution
 from .options import Options

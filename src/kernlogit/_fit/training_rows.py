@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._base.types import Array
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, read_rows
 from .._gram import blocks
-from .._tables.by_row import read_rows
 from .._tables.table import TableSchema
 from .predictor import Expansion, Fit
 

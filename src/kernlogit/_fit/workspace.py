@@ -9,28 +9,26 @@ from typing import Generic
 import numpy as np
 
 from .._base.losses import Loss
-from .._base.types import Array
+from .._base.types import LEAST_MEMORY, Array
 from .._data.dataset import Dataset, MultilabelDataset, TrainingData
 from .._data.rows import Rows
 from .._features.sparse_blocks import DesignMatrix
 from .._gram import blocks
-from .._gram.basis import Basis
+from .._gram.cholesky import Basis
 from .._gram.operators import Gram, Strips, gram_operator
 from .._gram.points import Points
 from .._kernels.base import Kernel
 from .._optimize.exact import ExactIterate, ExactProblem
 from .._optimize.landmark import LandmarkIterate, LandmarkProblem
+from .._optimize.preconditioner import EXACT_VECTORS
 from .._optimize.problem import IterateT, Problem
 from .._optimize.scipy_methods import GRADIENT_ONLY
 from .._optimize.shard import OneShard, Shards
-from .._optimize.step import EXACT_VECTORS
 from .._optimize.strategy import Strategy
 from .._tables.table import TableRows
 from .options import Options
 from .predictor import Expansion, LinearPart
 
-# Allowed whatever max_memory says: without a preconditioner, a fit need not converge.
-_LEAST_PRECONDITIONER_BYTES = 2**26
 # The float64 vectors that a landmark fit keeps for each row and class.
 _LANDMARK_VECTORS = 8
 # The same for each feature of a sparse linear part.
@@ -39,8 +37,6 @@ _LINEAR_VECTORS = 20
 _FEATURE_BYTES = 32
 # No cluster has more, and sizes stay within an integer.
 _MOST_CLUSTER_BYTES = 2.0**60
-# Allowed likewise for the factor of K(Z, Z).
-_FREE_BASIS_BYTES = 2**27
 
 
 def _basis_bytes(n_landmarks: int) -> int:
@@ -48,7 +44,7 @@ def _basis_bytes(n_landmarks: int) -> int:
 
 
 def most_landmarks(max_memory: float) -> int:
-    return math.isqrt(int(max(max_memory, _FREE_BASIS_BYTES)) // _basis_bytes(1))
+    return math.isqrt(int(max(max_memory, 2 * LEAST_MEMORY)) // _basis_bytes(1))
 
 
 def require_room(n_landmarks: int, max_memory: float) -> None:
@@ -64,7 +60,7 @@ def require_room(n_landmarks: int, max_memory: float) -> None:
 def _divide(memory: float, reserved: float) -> tuple[float, float]:
     """The bytes for the preconditioner and for stored kernel values, after `reserved`."""
     left = max(0.0, memory - reserved)
-    preconditioner = max(_LEAST_PRECONDITIONER_BYTES, left / 3)
+    preconditioner = max(LEAST_MEMORY, left / 3)
     return preconditioner, max(0.0, left - preconditioner)
 
 

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 TILE = _native.f64.TILE_SIZE
 
-# Multiply-adds in one native call: well under a second on one slow thread.
-_BLOCK_WORK = 6e9
 # Up to this cost, evaluating an entry again is cheaper than writing it transposed.
 _CHEAP = 24
 # The multiply-adds of a fill that take as long as one of a product, which waits for memory.
@@ -87,7 +85,7 @@ def cut(rows: Points, columns: Points | None) -> Iterator[Block]:
     if columns is None:
         columns = rows
     limit = columns.block_limit or rows.rows.block_limit  # the rows are mapped block by block
-    edge = limit or whole_tiles(math.sqrt(_BLOCK_WORK / columns.cost))
+    edge = limit or whole_tiles(math.sqrt(parallel.CALL_WORK / columns.cost))
     column_parts = columns.cut(edge)
     if mirrored:
         for index, (span, part) in enumerate(column_parts):

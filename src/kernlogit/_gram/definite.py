@@ -15,6 +15,7 @@ from .._data.rows import spread
 from . import blocks
 from .points import Points
 
+# The rows on which positivity is tested.
 SAMPLE = 256
 # The rounding forgiven in any entry, relative to the largest. It allows for a few float32
 # operations, whatever type the matrix has now.

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self, TypeAlias, TypeVar
 
-from .._data.objects import ObjectSchema, SequenceSchema, are_objects
-from .._data.schema import Schema
+from .._data.schema import ObjectSchema, Schema, SequenceSchema, are_objects
 from .._features.embedding import Embedding
 from .._features.kmers import Letters
 from .._features.maps import Columns, Map
-from .._features.metrics import Given, Metric
-from .._features.profiles import Power, Profile
+from .._features.metrics import Given, Metric, Power, Profile
 from .._features.sparse_blocks import SparseBlocks
 from .._tables.table import TableSchema, columns_schema
 

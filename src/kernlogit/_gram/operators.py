@@ -15,8 +15,8 @@ from .._data.rows import PrecomputedRows, Rows, spread
 from .._features.layouts import aligned_empty
 from .._features.metrics import Dot
 from . import blocks
-from .basis import Basis
 from .blocks import TILE, KernelMatrix
+from .cholesky import Basis
 from .formula import Formula, Term
 from .points import Points
 

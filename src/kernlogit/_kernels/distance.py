@@ -13,8 +13,16 @@ from numpy.typing import ArrayLike
 from .._base import checks
 from .._base.types import Array
 from .._features.maps import Circles, Map, NonNegative
-from .._features.metrics import ChiSquared, Manhattan, Metric, Squared
-from .._features.profiles import Exponential, MaternProfile, Profile, Rational
+from .._features.metrics import (
+    ChiSquared,
+    Exponential,
+    Manhattan,
+    MaternProfile,
+    Metric,
+    Profile,
+    Rational,
+    Squared,
+)
 from .._gram.formula import Formula, Term
 from .base import Kernel
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from .._base import checks
 from .._features.maps import Bits, NonNegative, Sparse, UnitLength
-from .._features.metrics import Dot, MinOverMax, TanimotoRatio
-from .._features.profiles import Power
+from .._features.metrics import Dot, MinOverMax, Power, TanimotoRatio
 from .._gram.formula import Formula, Term
 from .base import Kernel
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base import checks
+from .._base.messages import warn
 from .._base.types import Array, Data
-from .._base.warnings import warn
 from .._features.maps import Function
 from .._features.metrics import Dot, Given
 from .._gram.formula import Formula, Term

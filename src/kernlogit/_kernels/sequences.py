@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 
 from .._base import checks
-from .._features.kmers import GappedWords, Letters, PlacedWords, Words
-from .._features.letters import ALPHABETS, Alphabet
+from .._features.kmers import ALPHABETS, Alphabet, GappedWords, Letters, PlacedWords, Words
 from .._features.maps import UnitLength
 from .._features.metrics import Dot
 from .._gram.formula import Formula, Term

@@ -13,8 +13,7 @@ import numpy as np
 from .._base import checks
 from .._base.types import Array
 from .._features.embedding import TRANSFORMS, Embedding, Feature
-from .._features.metrics import Dot, Manhattan, Metric, Squared
-from .._features.profiles import Exponential, MaternProfile, Profile
+from .._features.metrics import Dot, Exponential, Manhattan, MaternProfile, Metric, Profile, Squared
 from .._features.sparse_blocks import SparseBlock, SparseBlocks
 from .._features.trees import Trees
 from .._gram.formula import Formula, Term

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._base import checks
-from .._base.types import Array
+from .._base.types import LEAST_MEMORY, Array
 from .._data import labels as labelling
 from .._data import splits
 from .._data.column import Column
-from .._data.dataset import Dataset
+from .._data.dataset import Dataset, named_column, read_rows
 from .._data.frames import Frame
+from .._data.schema import places
 from .._fit.options import Options
 from .._fit.workspace import require_room
 from .._kernels.base import Kernel
 from .._tables import inference
-from .._tables.by_row import named_column, read_rows
-from .._tables.column_types import ORDERED, OWN_KERNEL, Date, Number, Ordinal, Text, infer
+from .._tables.column_types import ORDERED, OWN_KERNEL, Date, Ignored, Number, Ordinal, Text, infer
 from .._tables.table import TableRows, TableSchema, naming
-from .directions import directed_columns, directions
-from .own_kernels import own_kernels
+from .encoding import own_kernels
 from .readings import with_readings
 
 # The bytes that each character of text takes as words, and as letter n-grams.
@@ -170,10 +171,43 @@ def _affordable_terms(rows: TableRows, memory: float) -> list[str]:
     texts = [place for place, kind in enumerate(rows.table.columns) if type(kind) is Text]
     n_letters = sum(sum(map(len, rows.pooled(place))) for place in texts)
     needed = n_letters * np.cumsum(list(_BYTES_PER_LETTER.values())) / _TEXT_FRACTION
-    if needed[0] > max(memory, 2**26):
+    if needed[0] > max(memory, LEAST_MEMORY):
         names = [list(rows.table.kinds)[rows.owners[place]] for place in texts]
         raise MemoryError(
             f"the {n_letters:,} characters of text in {names} need a max_memory of "
             f"{needed[0] / 1e9:.1f} GB; raise it, or pass fewer rows"
         )
-    return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, 2**26))]
+    return list(_BYTES_PER_LETTER)[: 1 + int(needed[1] <= max(memory, LEAST_MEMORY))]
+
+
+def directed_columns(monotone: object, frame: Frame) -> list[int]:
+    """`directions` checks the argument, once the columns have been read."""
+    given = monotone.items() if isinstance(monotone, Mapping) else ()
+    named = [column for column, sign in given if not isinstance(sign, numbers.Real) or sign]
+    return places(named, frame.names, len(frame.sources), "monotone")
+
+
+def directions(monotone: object, table: TableSchema, n_classes: int) -> dict[int, int]:
+    """The argument `monotone`, by position and without its zeros."""
+    if not isinstance(monotone := {} if monotone is None else monotone, Mapping):
+        raise TypeError(f'monotone must be a dict such as {{"income": -1}}, got {monotone!r}')
+    found: dict[int, int] = {}
+    chosen = places(list(monotone), table.names, table.n_columns, "monotone")
+    for place, sign in zip(chosen, monotone.values(), strict=True):
+        label = checks.column_label(place, table.names)
+        kind = table.columns[place]
+        if isinstance(sign, bool) or not isinstance(sign, numbers.Real) or sign not in (-1, 0, 1):
+            raise ValueError(f"monotone must give 1, -1 or 0 for {label}, got {sign!r}")
+        if found.setdefault(place, int(float(sign))) != sign:
+            raise ValueError(f"monotone gives two directions for {label}")
+        if sign and not isinstance(kind, (Number, Date, Ordinal, Ignored)):
+            raise ValueError(
+                f"monotone names {label}, but that is of the kind {kind.kind!r}, which has no "
+                "order; it takes numbers, dates and ordered categoricals"
+            )
+    if any(found.values()) and n_classes != 2:
+        raise ValueError(
+            f"monotone needs two classes, but there are {n_classes}: one score cannot raise or "
+            "lower each of more"
+        )
+    return {place: sign for place, sign in found.items() if sign}

@@ -39,6 +39,7 @@ _POOL_ROWS = 5000
 _OWN_KERNEL_POOL_ROWS = 2500
 # They are evaluated side by side, on as many threads as there are.
 _BATCHES_PER_STEP = 2
+# A batch's time grows as the cube of this.
 _BATCH_ROWS = 320
 # The share of batches that are a neighbourhood, which shows the kernel the rows' true density.
 _LOCAL_SHARE = 0.6
@@ -46,7 +47,9 @@ _LOCAL_SHARE = 0.6
 _EASY_ERROR = 0.2
 # No row is drawn with a smaller chance than this.
 _LEAST_CHANCE = 0.02
+# Adam's step, in units of a parameter.
 _RATE = 0.3
+# How much of the mean gradient each step keeps.
 _MOMENTUM = 0.7
 # How much of the mean squared gradient each step keeps.
 _MEMORY = 0.95
@@ -73,6 +76,7 @@ class Prior(NamedTuple):
     tail: float = math.inf
 
 
+# Amplitudes and widths may move by some powers of e. The other priors are tighter.
 _FREE = Prior(precision=1 / 9, least_gradient=0.1)
 _PRIORS = {
     "amplitudes": _FREE,

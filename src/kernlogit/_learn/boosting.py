@@ -26,12 +26,14 @@ from .._fit.predictor import Fit
 from .._fit.train import with_absent_classes
 from .._kernels.table import ranks_of
 from .._native import trees as native
-from .._optimize.intercepts import solve_intercept
-from .trial import TrialFit
+from .._optimize.problem import solve_intercept
+from .trial import WORTHWHILE_FRACTION, TrialFit
 
 # On fewer training rows, trees were never kept.
 _FEWEST_ROWS = 3000
+# Of each tree, which is complete.
 _DEPTH = 8
+# On each leaf's Newton step.
 _RATE = 0.15
 # Added to the curvature of a leaf's rows.
 _RIDGE = 5.0
@@ -39,23 +41,16 @@ _RIDGE = 5.0
 _FIT_FACTOR = 0.7
 # Each tree may split on this fraction of the features.
 _FEATURE_FRACTION = 0.5
-# The gain that a split of levels into two sets must show for each level, in twice the nats.
-_LEVEL_PRICE = 0.5
 # Few held-out rows may favour too many trees by chance, so each needs this number of training rows.
 _ROWS_PER_TREE = 100
+# More would take longer than the rest of the fit.
 _MOST_TREES = 500
-# The search stops after this number of trees in a row with no gain, or a fraction of all so far.
+# The search stops after this number of trees in a row with no gain.
 _PATIENCE = 12
-_PATIENT_FRACTION = 0.2
 # It stops sooner if the first trees only do harm.
 _FIRST_PATIENCE = 4
-# The least fall in loss that counts as a gain, as a fraction of the loss.
-_LEAST_STEP = 3e-4
-# The trees stay if they gain this fraction of the held-out loss, and the nats below besides.
-_LEAST_GAIN = 0.002
+# The trees stay if they make a worthwhile gain, and this number of nats besides.
 _CHANCE_NATS = 3.0
-# The model gets this number of times the best count of trees, since it has more rows.
-_MORE_TREES = 1.2
 # No row's score is taken to owe more than this number of times its residual to its own label.
 _MOST_OWN_VARIANCE = 20.0
 
@@ -83,10 +78,6 @@ class Boosting(NamedTuple):
     nats: float  # the summed loss of the held-out rows
     scores: Array  # of those rows, with the trees
 
-    @property
-    def for_more_rows(self) -> Growth:
-        return self.growth._replace(n_trees=math.ceil(_MORE_TREES * self.growth.n_trees))
-
 
 def tried(trial: TrialFit, seed: int) -> Boosting | None:
     """As many trees as help the held-out rows; None if they do not.
@@ -101,7 +92,7 @@ def tried(trial: TrialFit, seed: int) -> Boosting | None:
         return None
     variance = _own_variance(trial)
     grower = _Grower(ranks_of(trial.learned.table), [split.train.rows, split.held_out.rows])
-    needed = (1 - _LEAST_GAIN) * trial.nats - _CHANCE_NATS
+    needed = (1 - WORTHWHILE_FRACTION) * trial.nats - _CHANCE_NATS
     searches = (
         _search(trial, grower, Growth(0, variance, each), seed) for each in (1, _FIT_FACTOR)
     )
@@ -116,19 +107,16 @@ def _search(trial: TrialFit, grower: _Grower, growth: Growth, seed: int) -> Iter
     loss = trial.split.train.loss()
     unfitted = _unfitted(trial.training_scores, loss, growth.own_variance)
     scores = growth.fit_factor * np.vstack([unfitted, trial.scores])
-    least = marked = math.inf
-    marked_at = 0
+    least = math.inf
+    best_count = 0
     most = min(_MOST_TREES, n_rows // _ROWS_PER_TREE)
     for count, _ in enumerate(islice(grower.trees(loss, scores, seed), most), 1):
         nats = held_out_loss.at(scores[n_rows:]).total
         if nats < least:
             least = nats
+            best_count = count
             yield Boosting(growth._replace(n_trees=count), nats, scores[n_rows:].copy())
-        if nats < (1 - _LEAST_STEP) * marked:
-            marked = nats
-            marked_at = count
-        patience = max(_PATIENCE, _PATIENT_FRACTION * count)
-        if count - marked_at >= (patience if least < trial.nats else _FIRST_PATIENCE):
+        if count - best_count >= (_PATIENCE if least < trial.nats else _FIRST_PATIENCE):
             return
 
 
@@ -158,9 +146,7 @@ class _Grower:
         n_rows = len(loss.weights)
         rng = np.random.default_rng(seed)
         count = math.ceil(_FEATURE_FRACTION * len(self._bins))
-        grower = native.Grower(
-            self._bins, self._n_numbers, count, scores.shape[1], _DEPTH, _RIDGE, _LEVEL_PRICE
-        )
+        grower = native.Grower(self._bins, self._n_numbers, count, scores.shape[1], _DEPTH, _RIDGE)
         # Shrunk scores are off by a constant, which goes into the first tree's leaves.
         offset = solve_intercept(
             lambda shift: loss.at(scores[:n_rows] + shift).intercept_terms(),

@@ -1,26 +1,32 @@
-"""The features of a table, and the shape that each number's warp starts from."""
+"""What the kernel sees of each column: features and their first warps, or a kernel of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._base.types import TINY, Array
-from .._data.rows import spread
+from .._data.rows import SAMPLED_ROWS, spread
 from .._features.embedding import DAY, YEAR, Embedding, Feature
 from .._features.sparse_blocks import SparseBlock
-from .._tables.column_types import Category, ColumnType, Date, Number, Ordinal
+from .._kernels.base import Kernel
+from .._kernels.distance import RBF
+from .._kernels.dot import MinMax, Tanimoto
+from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
+from .._tables.column_types import BioSequence, Category, ColumnType, Date, Number, Ordinal, Vector
 from .._tables.column_types.numbers import LARGEST
-from .._tables.table import TableSchema
+from .._tables.table import TableRows, TableSchema
 
+# The most pieces in a warp, which is a linear spline.
 PIECES = 100
 # The distance from the median past which values are drawn in, softly.
 _CLIP_QUARTILE_RANGES = 3.0
 # The turns of a cycle that the dates must span, for it to be told apart from the trend.
 _FEWEST_TURNS = 1.5
+# A date's cyclic features, and the period of each.
 _CYCLES = {
     "day cosine": DAY,
     "day sine": DAY,
@@ -33,8 +39,14 @@ _CYCLES = {
 _LEAST_EXPLAINED = 0.25
 # The rows that must have both.
 _FEWEST_PAIRS = 30
-_SAMPLED_ROWS = 5000
+# The normal scores at which an imputing spline has its corners.
 _SCORES = np.linspace(-3, 3, 25)
+# Sequences may be aligned if this fraction of them have one length.
+_ALIGNED_FRACTION = 0.9
+# On longer sequences, windows of 8 letters do as well as those of 10, in a tenth of the time.
+_LONG_LETTERS = 250
+# An embedding gets an RBF of its own spread, and one so much wider that it is nearly linear.
+_GAMMAS = 1.0, 1 / 16
 
 
 class Encoding(NamedTuple):
@@ -146,7 +158,7 @@ def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
 def with_imputation(features: list[Feature], table: Array) -> list[Feature]:
     """Regression imputation: a missing number is filled from the other that best predicts it."""
     plain = [feature.column for feature in features if feature.transform == "value"]
-    values = table[spread(len(table), _SAMPLED_ROWS)][:, plain]
+    values = table[spread(len(table), SAMPLED_ROWS)][:, plain]
     values = np.where(np.abs(values) < LARGEST, values, np.nan)
     known = ~np.isnan(values)
     if known.all():
@@ -185,3 +197,37 @@ def _line(given: Array, wanted: Array, slope: float) -> tuple[tuple[float, ...],
     ys = np.quantile(wanted, ndtr(slope * _SCORES), method="nearest")
     knots, first, counts = np.unique(xs, return_index=True, return_counts=True)
     return tuple(knots.tolist()), tuple(ys[first + counts // 2].tolist())
+
+
+def own_kernels(rows: TableRows, given: Mapping[int, Kernel]) -> list[tuple[int, Kernel]]:
+    """Each is on its column, and follows its position. `given` has the user's choices."""
+    labels = list(rows.table.kinds)
+    return [
+        (place, kernel.on([labels[place]]))
+        for place in range(len(labels))
+        for kernel in ([given[place]] if place in given else _defaults(rows, place))
+    ]
+
+
+def _defaults(rows: TableRows, place: int) -> Iterator[Kernel]:
+    kind = rows.table.columns[place]
+    if isinstance(kind, BioSequence):
+        lengths = np.fromiter(map(len, rows.pools[place].cells), int)
+        usual = int(np.median(lengths))
+        yield Spectrum(3, alphabet=kind.alphabet)
+        if kind.alphabet == "protein":
+            yield GappedKmer(5, 3, alphabet="protein")
+        else:
+            yield GappedKmer(8 if usual > _LONG_LETTERS else 10, 6, alphabet=kind.alphabet)
+        if np.mean(lengths == usual) >= _ALIGNED_FRACTION and usual:
+            yield WeightedDegree(3, alphabet=kind.alphabet, length=usual)
+    elif isinstance(kind, Vector):
+        cells = rows.pools[place].cells
+        if cells.min() >= 0 and (cells.dtype.kind != "f" or not (cells % 1).any()):
+            yield Tanimoto() if cells.max() <= 1 else MinMax()
+        else:
+            sample = cells[:: len(cells) // SAMPLED_ROWS + 1]
+            yield from (
+                RBF(gamma / float(sample.var(axis=0, dtype=np.float64).sum() or 1))
+                for gamma in _GAMMAS
+            )

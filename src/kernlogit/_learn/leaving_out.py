@@ -10,25 +10,26 @@ from scipy.special import ndtri
 
 from .._base.losses import Loss
 from .._base.types import TINY, Array
+from .._data.dataset import WeightedSample
 from .._data.rows import spread
-from .._data.sampling import WeightedSample
 from .._fit.shuffling import partners, shuffled_scores
 from .._tables.column_types import Category, ColumnType, Number
-from .shared_effects import SIGNIFICANCE, differ_by_range, shared_effect
-from .trial import TrialFit
+from .related_rows import SIGNIFICANCE, differ_by_range, shared_effect
+from .trial import WORTHWHILE_FRACTION, TrialFit
 from .working_kernel import Learned
 
-# Columns are idle if the fit expects them to gain, together, under this fraction of its loss.
-_IDLE_FRACTION = 0.002
 # Columns are shuffled among as many rows as this number of kernel values allows.
 _SHUFFLED_VALUES = 5e5
+# The bounds on those rows.
 _FEWEST_SHUFFLED_ROWS = 32
 _MOST_SHUFFLED_ROWS = 1000
 # Among more different cells than this, a common one must fill the fraction of the rows below.
 _FEW_LEVELS = 30
+# Of the rows.
 _COMMON_FRACTION = 0.05
 # Any common cell fills this number of rows, or in a small table a fraction of them.
 _COMMON_ROWS = 10
+# Of the rows.
 _SMALL_TABLE_FRACTION = 0.2
 # Whole numbers may identify someone if most rare ones have this number of significant digits.
 _LONG_NUMBER_DIGITS = 5
@@ -94,7 +95,9 @@ def _idle_columns(trial: TrialFit, rng: np.random.Generator) -> set[int]:
     # Cells that seldom differ have had little chance to show what they do.
     nats = np.where(variety > 0, nats / np.square(variety).clip(1e-9), np.inf)
     order = np.argsort(nats, kind="stable")
-    return columns.intersection(order[np.cumsum(nats[order]) < _IDLE_FRACTION * at.total].tolist())
+    return columns.intersection(
+        order[np.cumsum(nats[order]) < WORTHWHILE_FRACTION * at.total].tolist()
+    )
 
 
 def _common_cells(cells: Array, kind: ColumnType) -> Array | None:

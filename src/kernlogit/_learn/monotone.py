@@ -8,24 +8,22 @@ import numpy as np
 from scipy.special import entr
 
 from .._base import checks
+from .._base.messages import warn
 from .._base.types import TINY, Array
-from .._base.warnings import warn
 from .._data.rows import spread
-from .._features.ramps import Ramps
-from .._features.sparse_blocks import SparseBlock
+from .._features.sparse_blocks import Ramps, SparseBlock
 from .._tables.column_types.numbers import LARGEST
 from .encoding import Encoding
-from .trial import TrialFit
+from .trial import WORTHWHILE_FRACTION, TrialFit
 
+# Evenly spaced among the knots of a column, beside those of its jumps.
 _MOST_RAMPS = 20
 # The prior variance of a column's whole rise, in squared log-odds, before it is made positive.
 _VARIANCE = 2.0
 # A jump gets a ramp of its own if it gains this number of nats more than chance would.
 _LEAST_JUMP_NATS = 5.0
-# A direction is contradicted if the other would gain this number of nats, which is four standard
-# errors, and the fraction of the loss below.
+# A direction is contradicted if the other would gain this number of nats: four standard errors.
 _CONTRARY_NATS = 8.0
-_CONTRARY_FRACTION = 0.002
 
 
 def warn_if_contradicted(trial: TrialFit, signs: Mapping[int, int]) -> None:
@@ -42,7 +40,7 @@ def warn_if_contradicted(trial: TrialFit, signs: Mapping[int, int]) -> None:
         ranks -= ranks @ curvatures[known] / (curvatures[known].sum() + TINY)
         slope = sign * ranks @ at.residuals[known, 0]
         nats = slope**2 / (np.square(ranks) @ curvatures[known] + TINY) / 2
-        if slope > 0 and nats > max(_CONTRARY_NATS, _CONTRARY_FRACTION * at.total):
+        if slope > 0 and nats > max(_CONTRARY_NATS, WORTHWHILE_FRACTION * at.total):
             moves = "lower" if sign > 0 else "raise"
             warn(
                 f"monotone gives {sign} for {checks.column_label(place, train.rows.names)}, but in "

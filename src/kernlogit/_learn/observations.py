@@ -28,6 +28,7 @@ _SORTED_ROWS = 500
 _SORTED_CELLS = 2**15
 # The unit disregards this fraction of a class's weights, the heaviest.
 _HEAVY_FRACTION = 0.05
+# It disregards no more rows than this.
 _MOST_DISREGARDED_ROWS = 30
 # Weights are proportional to counts if the least of them is a count up to this.
 _LARGEST_LEAST_COUNT = 10_000

@@ -17,7 +17,7 @@ from .._data import spelling
 from .._data.column import Column
 from .._data.dataset import Dataset
 from .._data.frames import Frame
-from .._data.rows import spread
+from .._data.rows import SAMPLED_ROWS, spread
 from .._features.tfidf import Vocabulary
 from .._tables import quantities
 from .._tables.column_types import (
@@ -31,13 +31,11 @@ from .._tables.column_types import (
     Text,
 )
 from .._tables.column_types.categories import COMMON_ROWS
-from .._tables.inference import IDENTIFIER
-from .._tables.row_numbers import are_row_numbers
+from .._tables.inference import IDENTIFIER, are_row_numbers
 from .._tables.table import Extra, TableRows, naming
-from .shared_effects import FEW_LEVELS, differ_by_range, shared_effect, terms_tell
+from .related_rows import FEW_LEVELS, differ_by_range, shared_effect, terms_tell
 
-# The different cells of a column that are tested.
-_TESTED_CELLS = 3000
+# Of each cell, the start that is tested.
 _TESTED_CHARACTERS = 300
 # In longer texts, the first number has no one meaning.
 _MOST_WORDS = 8
@@ -116,7 +114,7 @@ def _are_digit_dates(values: Array) -> bool:
     low, high = _DIGIT_DATE_RANGE
     if not np.fmax.reduce(values) >= low:
         return False
-    sample = values[spread(len(values), _TESTED_CELLS)]
+    sample = values[spread(len(values), SAMPLED_ROWS)]
     sample = np.unique(sample[(sample != 0) & ~np.isnan(sample)])
     if len(sample) < FEW_LEVELS or not low <= np.median(sample) <= high:
         return False
@@ -134,7 +132,7 @@ def _of_odd_cells(main: ColumnType, column: Column) -> Pattern:
         found[text if is_whole else quantities.pattern(text)] += counts[place]
     if found:
         usual = np.delete(np.arange(len(cells)), odd)
-        for place in usual[spread(len(usual), _TESTED_CELLS)]:
+        for place in usual[spread(len(usual), SAMPLED_ROWS)]:
             found.pop(quantities.pattern(spelling.level(cells[place])), None)
     return Pattern.of(found)
 
@@ -151,7 +149,7 @@ def _different_cells(column: Column, data: Dataset) -> tuple[Array, Array]:
     shares = data.labels.shares(np.flatnonzero(data.present))
     sums = np.transpose([np.bincount(places, each, len(found)) for each in shares.T])
     counts = sums.sum(axis=1, keepdims=True)
-    chosen = [x for x in spread(len(found), _TESTED_CELLS) if not spelling.is_blank(found[x])]
+    chosen = [x for x in spread(len(found), SAMPLED_ROWS) if not spelling.is_blank(found[x])]
     # Each cell counts once, or the effect of a level would pass for that of its parts.
     means = sums[chosen] / counts[chosen]
     texts = np.fromiter((spelling.level(found[x])[:_TESTED_CHARACTERS] for x in chosen), object)

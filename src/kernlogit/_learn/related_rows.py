@@ -1,15 +1,17 @@
-"""Signs that rows are not independent: an order in time, runs of one value, and near copies."""
+"""Signs that rows are not independent: time order, runs, near copies and shared effects."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import gammaincc
 
 from .._base.types import TINY, Array
 from .._data import duplicates
 from .._data.dataset import Dataset
-from .._data.rows import spread
+from .._data.rows import SAMPLED_ROWS, spread
 from .._tables.column_types import Date
 from .._tables.table import TableRows
 
@@ -17,7 +19,6 @@ from .._tables.table import TableRows
 _FEWEST_ORDERED_ROWS = 30
 # Rows are in the order of a date if their ranks and its have this correlation, either way.
 _LEAST_ORDER = 0.9
-_SAMPLED_ROWS = 5000
 # In a column of runs, the chance that neighbours are equal exceeds that of any two rows by this.
 _LEAST_RUN_EXCESS = 0.3
 # It must have as many values as this number of equally common ones.
@@ -32,6 +33,12 @@ _LEAST_JOINED_FRACTION = 0.2
 _GROUP_KAPPA = 0.25
 # They are copies if it is above this.
 _COPY_KAPPA = 0.9
+# An effect counts as shown if chance would show as much less often than this.
+SIGNIFICANCE = 1e-3
+# Up to this number of different cells, the kernel's own comparison of levels is enough.
+FEW_LEVELS = 20
+# The residuals of numbers are compared in this number of ranges.
+_RANGES = 4
 
 
 class NearCopies(NamedTuple):
@@ -44,7 +51,7 @@ class NearCopies(NamedTuple):
 
 def date_order(rows: TableRows) -> int | None:
     """The date column that the rows are in the order of."""
-    values = rows.spread(_SAMPLED_ROWS).dense()
+    values = rows.spread(SAMPLED_ROWS).dense()
     best = None
     most = _LEAST_ORDER
     for place, kind in enumerate(rows.table.columns):
@@ -62,7 +69,7 @@ def runs(rows: TableRows) -> int | None:
     """Of the columns whose equal values come in runs, the one with the most values."""
     if len(rows) < _FEWEST_ORDERED_ROWS:
         return None
-    firsts = spread(len(rows) - 1, _SAMPLED_ROWS)
+    firsts = spread(len(rows) - 1, SAMPLED_ROWS)
     values = rows[firsts].dense()
     adjacent = np.mean(values == rows[firsts + 1].dense(), axis=0)
     best = None
@@ -118,7 +125,7 @@ def _candidate_columns(hashes: Array, whole: Array, owners: Array) -> list[Array
     keys = np.flatnonzero(n_values <= (1 - _LEAST_JOINED_FRACTION) * n_rows)
     masks = []
     for key in keys[np.argsort(-n_values[keys], kind="stable")[:_KEY_COLUMNS]]:
-        first, second = (side[:_SAMPLED_ROWS] for side in _equal_pairs(by_column[key]))
+        first, second = (side[:SAMPLED_ROWS] for side in _equal_pairs(by_column[key]))
         masks.append(np.mean(hashes[first] == hashes[second], axis=0) >= _LEAST_AGREEMENT)
     if varies.any():
         n_others = [_count_different(whole - cells) for cells in by_column]
@@ -141,3 +148,55 @@ def _equal_pairs(keys: Array) -> tuple[Array, Array]:
 def _chance_of_equal(cells: Array) -> float:
     counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
     return float(np.square(counts / counts.sum()).sum())
+
+
+class SharedEffect(NamedTuple):
+    """The outcome of one test."""
+
+    is_shown: bool
+    nats: float  # about what it would gain on all the rows
+
+
+def shared_effect(cells: Array, residuals: Array) -> SharedEffect:
+    """Whether rows with equal cells share an effect. `residuals` are (rows, scores).
+
+    It is the score test of Lin (1997), "Variance component testing in generalised linear models
+    with random effects".
+    """
+    if len(cells) < 2:
+        return SharedEffect(False, 0.0)
+    levels = np.unique(cells, return_inverse=True)[1]
+    residuals = residuals - residuals.mean(axis=0)
+    squares = np.square(residuals).sum(axis=1)
+    found = np.square([np.bincount(levels, each) for each in residuals.T]).sum()
+    return _tested(found, squares, np.square(np.bincount(levels, squares)).sum(), residuals)
+
+
+def differ_by_range(numbers: Array, residuals: Array) -> bool:
+    edges = np.sort(numbers)[spread(len(numbers), _RANGES + 1)[1:-1]]
+    return shared_effect(np.searchsorted(edges, numbers), residuals).is_shown
+
+
+def terms_tell(counts: sparse.csr_array, residuals: Array) -> bool:
+    """The same test for texts that share terms, which weigh alike. `counts` is (texts, terms)."""
+    is_in = (counts > 0).astype(float)
+    features = is_in @ sparse.diags_array(is_in.sum(axis=0).clip(1) ** -0.5)
+    squares = np.square(residuals).sum(axis=1)
+    weighted = sparse.diags_array(np.sqrt(squares)) @ features
+    all_pairs = np.square((weighted.T @ weighted).data).sum()
+    found = np.square(features.T @ residuals).sum()
+    return _tested(found, weighted.power(2).sum(axis=1), all_pairs, residuals).is_shown
+
+
+def _tested(found: float, diagonal: Array, all_pairs: float, residuals: Array) -> SharedEffect:
+    """These are r' K r, each s_i K_ii, and the sum of s_i s_j K_ij^2; s is the squared residual."""
+    expected = diagonal.sum()
+    own_pairs = diagonal @ diagonal
+    # The product of two rows' residuals is the smaller, the more directions they may point in.
+    overlap = np.square(residuals.T @ residuals).sum() / (np.square(residuals).sum() ** 2 + TINY)
+    variance = 2 * overlap * (all_pairs - own_pairs)
+    if not (found > expected and variance > 1e-9 * overlap * own_pairs):
+        return SharedEffect(False, 0.0)
+    # Under chance the sum is near a gamma variable, whose tail is longer than a normal one's.
+    chance = gammaincc(expected**2 / variance, found * expected / variance)
+    return SharedEffect(bool(chance < SIGNIFICANCE), (found - expected) ** 2 / variance / 4)

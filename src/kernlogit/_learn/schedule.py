@@ -13,15 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import parallel
-from .._base.progress import progress_bar
+from .._base.messages import progress_bar
 from .._base.types import Array
-from .._data.sampling import WeightedSample
+from .._data.dataset import WeightedSample
 from .._fit.landmarks import more_landmarks
 from .._fit.options import Options
 from .._fit.predictor import Expansion, Fit
 from .._fit.workspace import most_landmarks
 from .._tables.table import TableRows
-from . import assessment, boosting, leaving_out, scale, sizes, sparse_part
+from . import boosting, holding_out, leaving_out, sizes, sparse_part
 from .arguments import Arguments, Table, read
 from .ascent import Ascent, count_steps
 from .encoding import Encoding
@@ -30,7 +30,7 @@ from .holding_out import Split, among_observations, hold_out, under
 from .monotone import warn_if_contradicted, with_ramps
 from .observations import Observations, observe
 from .screening import screened
-from .trial import TrialFit
+from .trial import TrialFit, best_over, expected_C, first_C, rescaled
 from .working_kernel import Learned
 
 # The stages after the kernel's steps, for the progress bar.
@@ -49,6 +49,7 @@ _LEAST_COPIED_FRACTION = 0.05
 _LEAST_COPIED_LOSS = 0.2
 # The variance of a row's own effect, in squared log-odds, for each unit of that fraction.
 _ROW_VARIANCE_PER_FRACTION = 40.0
+# The bound on that variance, which a heavy row gets in full.
 _MOST_ROW_VARIANCE = 6.0
 
 
@@ -135,7 +136,7 @@ class Stages:
         split = first.split.under(learned.table.schema)
         start = _under(first.function, learned)
         landmarks = more_landmarks(split.train, size, start, self.options.seed) if size else None
-        C = scale.expected_C(first, first)
+        C = expected_C(first, first)
         is_near = size or not first.size
         return TrialFit.fit(split, learned, C, landmarks, self.options, start if is_near else None)
 
@@ -144,14 +145,14 @@ class Stages:
         split = trial.split
         learned = trial.learned
         landmarks = trial.function.centers.rows if trial.size else None
-        C, learned, move = scale.rescaled(trial, scale.expected_C(first, trial))
+        C, learned, move = rescaled(trial, expected_C(first, trial))
         if isinstance(self.table.folds, list):
             folds = among_observations(self.table, self.observed)
             sample = under(self.observed.sample, learned.table.schema)
-            C = scale.best_over(folds, sample, learned.kernel, landmarks, C, self.options)
+            C = best_over(folds, sample, learned.kernel, landmarks, C, self.options)
         if max(move, abs(math.log(C / trial.C))) > _LARGE_LOG_MOVE:
             trial = TrialFit.fit(split, learned, C, landmarks, self.options, trial.function)
-            C, learned, _ = scale.rescaled(trial, C)
+            C, learned, _ = rescaled(trial, C)
         if split.run_column is not None and not trial.size:
             C *= _KNOWN_GROUP_FACTOR
         warn_if_contradicted(trial, self.table.directions)
@@ -172,7 +173,7 @@ class Stages:
         data = under(observed.data, learned.table.schema)
         start = _under(choice.trial.function, learned)
         landmarks = more_landmarks(data, size, start, seed) if size else None
-        growth = choice.trees and choice.trees.for_more_rows
+        growth = choice.trees and choice.trees.growth
         fit = fit_all(
             self.table.data,
             observed,
@@ -188,9 +189,9 @@ class Stages:
         assert fit.training is not None
         return fit._replace(
             held_out_log_loss=split.mean_loss(choice.scores),
-            held_out_proba=assessment.held_out_proba(self.table, observed, split, choice.scores),
+            held_out_proba=holding_out.held_out_proba(self.table, observed, split, choice.scores),
             training=fit.training._replace(
-                held_out=assessment.held_out_scores(split, choice.scores)
+                held_out=holding_out.held_out_scores(split, choice.scores)
             ),
         )
 
@@ -204,7 +205,7 @@ class Stages:
             chances = drawn_from.weights * (errors + _LEAST_ERROR)
             times = WeightedSample.times_of(chances, self.options.seed)
             landmarks = WeightedSample(drawn_from.rows, times).cut_to(size).rows
-        C = scale.first_C(split.evidence.shape[1])
+        C = first_C(split.evidence.shape[1])
         return TrialFit.fit(split, learned, C, landmarks, self.options)
 
     def _for_all_rows(self, choice: Choice) -> Learned:

@@ -15,13 +15,12 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from .._base.types import SINGLE, TINY, Array
-from .._data.rows import spread
+from .._data.rows import SAMPLED_ROWS, spread
 from .encoding import Encoding
 from .holding_out import Split
 
 # The kernel takes at most this number of columns.
 _MOST_COLUMNS = 128
-_SAMPLED_ROWS = 4000
 # Multiply-adds for the products of all pairs of terms. Of a wider table, fewer terms are paired.
 _MOST_PAIR_WORK = 4e9
 # A category enters the products by a flag for each of its commonest levels, up to this number.
@@ -53,7 +52,7 @@ class Screened(NamedTuple):
 def screened(encoding: Encoding, split: Split) -> Screened:
     if not encoding.features:
         return Screened(encoding, np.zeros(0), np.zeros(0, bool))
-    rows = spread(len(split.train), _SAMPLED_ROWS)
+    rows = spread(len(split.train), SAMPLED_ROWS)
     places = encoding.places(split.train.rows[rows].dense())
     evidence = split.evidence[rows]
     residuals = _standardised(evidence)

@@ -10,11 +10,11 @@ import numpy as np
 from .._base import algebra
 from .._base.types import SINGLE, TINY
 from .._gram import blocks
-from .._gram.basis import Basis
+from .._gram.cholesky import Basis
 from .trial import TrialFit
 
 # The first trial has this number of landmarks, and no model has fewer.
-_FIRST_LANDMARKS = 160
+FIRST_LANDMARKS = 160
 # They are enough if they miss under this fraction of the loss. The real gain is a quarter of it.
 _ALLOWED_FRACTION = 0.015
 # Past this number of rows, centers cost more, so the allowance grows as the root of the rows.
@@ -51,14 +51,14 @@ class Sizes(NamedTuple):
         if self.asked != "auto":
             return self.asked
         allowed = _ALLOWED_FRACTION * math.sqrt(max(1, self.n_rows / _CHEAP_ROWS))
-        return self.for_wanted(_FIRST_LANDMARKS * max(1, fraction / allowed) ** _GROWTH_POWER)
+        return self.for_wanted(FIRST_LANDMARKS * max(1, fraction / allowed) ** _GROWTH_POWER)
 
     def for_wanted(self, wanted: float) -> int | None:
         most_values = _MOST_WORK / math.sqrt(self.n_classes)
         as_quick = _EXACT_FRACTION * self.n_rows / (self.n_classes / 2) ** 0.25
         if self.may_be_exact and wanted >= as_quick and self.n_rows**2 <= most_values:
             return None
-        affordable = max(_FIRST_LANDMARKS, most_values / _LANDMARK_PRICE / self.n_rows)
+        affordable = max(FIRST_LANDMARKS, most_values / _LANDMARK_PRICE / self.n_rows)
         return int(min(wanted, affordable, self.most_landmarks))
 
 

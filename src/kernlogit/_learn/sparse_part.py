@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from .._base.types import Array
-from .._data.rows import spread
+from .._data.rows import SAMPLED_ROWS, spread
 from .._features.sparse_blocks import MOST_BLOCKS, OF_TEXT, SparseBlock
 from .._features.tfidf import Vocabulary
 from .._fit.options import Options
@@ -17,9 +17,10 @@ from .._optimize.landmark import LandmarkIterate
 from .._optimize.solve import Solver
 from .._tables.column_types import Category, Date, Number, Text
 from .._tables.table import TableRows
+from .related_rows import FEW_LEVELS, shared_effect
 from .screening import word_relevance
-from .shared_effects import FEW_LEVELS, shared_effect
-from .trial import TrialFit
+from .sizes import FIRST_LANDMARKS
+from .trial import WORTHWHILE_FRACTION, TrialFit
 from .working_kernel import Learned
 
 # A level is rare if it has under this fraction of the rows, or under the number below.
@@ -27,9 +28,9 @@ _RARE_FRACTION = 1 / 200
 _RARE_ROWS = 10
 # The kernel does not compare a column of more levels than this, if rare ones fill much of it.
 _MOST_COMPARED_LEVELS = 100
+# The fraction of the rows that counts as much of it.
 _MOST_RARE_FILL = 0.3
-# A column of many different cells gets a block if that promises this fraction of the loss.
-_LEAST_GAIN = 0.002
+# The pairs of columns that may get a block, fewest combinations first.
 _MOST_PAIRS = 48
 # A pair whose combinations are different in more than this fraction of the rows tells nothing.
 _MOST_DISTINCT_FRACTION = 0.9
@@ -37,22 +38,22 @@ _MOST_DISTINCT_FRACTION = 0.9
 _FIRST_VARIANCE = {"levels": 0.2, "words": 3.0, "letters": 3.0}
 # A vocabulary is made from at most this number of texts.
 _SAMPLED_TEXTS = 50_000
-# Words are compared with the labels in at most this number of them.
-_SCREENED_TEXTS = 5000
 # A word that gives the label away gains this multiple of its weight.
 _TELLING_WEIGHT = 6.0
-_MOST_LANDMARKS = 160
+# Of MacKay's update.
 _ROUNDS = 3
 # The update converges slowly, so each is raised to this power.
 _ACCELERATION = 1.4
+# The most that one round may multiply or divide a variance by.
 _LARGEST_UPDATE = 12.0
 # Keeps a block that the data says nothing of at the variance that it has, in degrees of freedom.
+# A block with fewer than this is dropped.
 _PRIOR_FREEDOM = 0.5
-# A block with fewer degrees of freedom than this is dropped.
-_LEAST_FREEDOM = 0.5
 # The evidence sets variances too low for a fit at the mode, so they are multiplied by this.
 _MODE_FACTOR = {"levels": 1.5, "words": 2.5, "letters": 2.5}
+# For the fit in each round, which need only be rough.
 _SOLVER = Solver(tol=2e-3, max_iter=4, falls_back=False, certifies=False)
+# The probe's solve ends at a direction that adds less than this fraction of its gain.
 _PROBE_FORCING = 0.003
 
 
@@ -99,7 +100,7 @@ def _level_columns(trial: TrialFit, rows: TableRows) -> list[tuple[int, ...]]:
             sizes[place] = len(np.unique(cells))
             if sizes[place] > FEW_LEVELS:
                 effect = shared_effect(cells, at.residuals)
-                if effect.is_shown and effect.nats > _LEAST_GAIN * at.total:
+                if effect.is_shown and effect.nats > WORTHWHILE_FRACTION * at.total:
                     single.append(place)
     uncompared = uncompared_columns(rows).intersection(single)
     categories = [x for x in sizes if x < rows.table.n_columns and isinstance(kinds[x], Category)]
@@ -121,7 +122,7 @@ def with_vocabulary(block: SparseBlock, rows: TableRows, evidence: Array) -> Spa
     texts = np.concatenate([rows.pooled(place) for place in block.columns])
     vocabulary = Vocabulary.of(texts[spread(len(texts), _SAMPLED_TEXTS)], block.kind == "letters")
     if block.kind == "words" and len(vocabulary.terms):
-        sample = spread(len(texts), _SCREENED_TEXTS)
+        sample = spread(len(texts), SAMPLED_ROWS)
         counts = vocabulary.counts(texts[sample], by_letters=False)
         relevance = word_relevance(counts, evidence[sample % len(rows)])
         vocabulary = vocabulary._replace(idf=vocabulary.idf * (1 + _TELLING_WEIGHT * relevance))
@@ -140,7 +141,7 @@ def with_variances(trial: TrialFit, blocks: list[SparseBlock], options: Options)
     rng = np.random.default_rng(options.seed)
     blocks = [each._replace(amplitude=_FIRST_VARIANCE[each.kind] / C) for each in blocks]
     learned = trial.learned.with_blocks(blocks)
-    landmarks = trial.function.centers.rows.spread(_MOST_LANDMARKS)
+    landmarks = trial.function.centers.rows.spread(FIRST_LANDMARKS)
     # The bounds of any ramps would only slow this.
     kernel = learned.changed(blocks=tuple(blocks)).kernel
     workspace = LandmarkWorkspace(trial.split.train, kernel, landmarks, options)
@@ -162,7 +163,7 @@ def with_variances(trial: TrialFit, blocks: list[SparseBlock], options: Options)
     return trial.learned.with_blocks(
         block._replace(amplitude=_MODE_FACTOR[block.kind] * amplitude)
         for block, amplitude, square in zip(blocks, amplitudes.tolist(), squares, strict=True)
-        if square / C >= _LEAST_FREEDOM
+        if square / C >= _PRIOR_FREEDOM
     )
 
 

@@ -1,4 +1,4 @@
-# Dual ascent on a sample of (row, class) pairs. _optimize/pairs.py states the problem.
+# Dual ascent on a sample of (row, class) pairs. _optimize/sampled_pairs.py states the problem.
 
 from libc.math cimport exp, fabs, log, rintf, sqrtf
 

@@ -11,7 +11,6 @@ class Grower:
         n_scores: int,
         depth: int,
         ridge: float,
-        level_price: float,
     ) -> None: ...
     def grow(
         self, sides: Array, candidates: Array, n_threads: int

@@ -22,7 +22,6 @@ cdef struct Search:
     int n_sums  # in a bin: the curvature, then a residual for each column of scores
     bint is_ordered
     double ridge
-    double level_price
 
 
 cdef inline bint contains(const uint8_t* members, int item) noexcept nogil:
@@ -38,13 +37,10 @@ cdef inline double fall(const double* sums, Search search) noexcept nogil:
     return squares / (sums[0] + search.ridge)
 
 
-cdef double order_levels(const double* histogram, Search search, int* order) noexcept nogil:
-    """Sort levels by their Newton step in the column of scores that they differ most in.
-
-    Return the gain that choosing among so many levels would show by chance.
-    """
+cdef void order_levels(const double* histogram, Search search, int* order) noexcept nogil:
+    """Sort levels by their Newton step in the column of scores that they differ most in."""
     cdef double keys[BINS]
-    cdef double spread, widest = -1, freedom = 0, key
+    cdef double spread, widest = -1, key
     cdef const double* sums
     cdef int k, column = 1, item, place
     for k in range(1, search.n_sums if search.n_sums > 2 else 1):
@@ -57,13 +53,11 @@ cdef double order_levels(const double* histogram, Search search, int* order) noe
     for item in range(search.n_bins):
         sums = histogram + item * search.n_sums
         key = sums[column] / (sums[0] + search.ridge)
-        freedom += sums[0] / (sums[0] + search.ridge)
         place = item
         while place and keys[place - 1] > key:
             keys[place], order[place] = keys[place - 1], order[place - 1]
             place -= 1
         keys[place], order[place] = key, item
-    return search.level_price * max(freedom - 1, 0)
 
 
 cdef double best_split(
@@ -84,7 +78,7 @@ cdef double best_split(
         order[place] = place
     unsplit = fall(above, search)
     if not search.is_ordered:
-        unsplit += order_levels(histogram, search, order)
+        order_levels(histogram, search, order)
     for place in range(search.n_bins - 1):
         sums = histogram + order[place] * search.n_sums
         if sums[0] > 1e-9:  # else it is empty, but for rounding
@@ -144,14 +138,13 @@ cdef class Grower:
     cdef int32_t[::1] sizes, rows, row_nodes
     cdef double[:, ::1] histograms  # for each candidate feature, of (nodes, bins, sums)
     cdef int n_ordered, depth
-    cdef double ridge, level_price
+    cdef double ridge
 
     def __init__(
-        self, bins, int n_ordered, int n_candidates, int n_scores, int depth, double ridge,
-        double level_price,
+        self, bins, int n_ordered, int n_candidates, int n_scores, int depth, double ridge
     ):
         self.bins, self.n_ordered, self.depth = bins, n_ordered, depth
-        self.ridge, self.level_price = ridge, level_price
+        self.ridge = ridge
         sizes = self.sizes = bins.max(axis=1).astype(np.int32) + 1
         self.rows, self.row_nodes = np.empty((2, bins.shape[1] + 1), np.int32)
         n_bins = (np.max(sizes) << depth) + SPARE_BINS
@@ -217,7 +210,7 @@ cdef class Grower:
     ) noexcept nogil:
         """Its best split in each node of the level that starts at the node `first`."""
         cdef Search search = Search(
-            self.sizes[feature], n_sums, feature < self.n_ordered, self.ridge, self.level_price
+            self.sizes[feature], n_sums, feature < self.n_ordered, self.ridge
         )
         cdef Py_ssize_t size = search.n_bins * n_sums, node
         memset(histograms + first * size, 0, (first + 1) * size * sizeof(double))

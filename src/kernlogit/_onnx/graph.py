@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._base import extras
+from .._base import messages
 from .._base.types import Array
 
-with extras.needs("onnx", "onnx"):
+with messages.needs("onnx", "onnx"):
     from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 DOUBLE = TensorProto.DOUBLE

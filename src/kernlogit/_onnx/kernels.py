@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.types import TINY, Array
 from .._data.rows import Rows
-from .._features import maps, metrics, profiles
+from .._features import maps, metrics
 from .._features.embedding import Embedding
 from .._features.trees import Trees
 from .._gram.formula import Term
@@ -107,7 +107,7 @@ def _distance(term: Term, x: Tensor, y: Array, scales: Array) -> Tensor:
     with np.errstate(over="ignore"):
         norms = np.square(centred).sum(axis=1)
     # A cusp at zero would turn the rounding of a square into its root.
-    smooth = term.profile != profiles.MaternProfile(term.profile.rate, 0.5)
+    smooth = term.profile != metrics.MaternProfile(term.profile.rate, 0.5)
     near = term.profile.rate * norms.max() < _MOST_SQUARED_WIDTHS
     if not (isinstance(term.metric, metrics.Squared) and smooth and near):
         return x.graph.sum_over_features(_SUMMANDS[type(term.metric)], x, y, scales)
@@ -135,13 +135,13 @@ def _profile(term: Term, metric: Tensor) -> Tensor:
     profile = term.profile
     s = metric * float(profile.rate)
     match profile:
-        case profiles.Power():
+        case metrics.Power():
             return (s + float(profile.offset)).apply("Pow", float(profile.degree))
-        case profiles.Exponential():
+        case metrics.Exponential():
             return s.apply("Neg").apply("Exp")
-        case profiles.Rational():
+        case metrics.Rational():
             return (s + 1.0).apply("Pow", -float(profile.exponent))
-        case profiles.MaternProfile():
+        case metrics.MaternProfile():
             shape = profile.shape()
             r = s.apply("Sqrt").apply("Min", 1e3)
             return ((r * shape.exponent + shape.offset) * r + 1.0) * r.apply("Neg").apply("Exp")

@@ -14,8 +14,7 @@ import numpy as np
 from .._base.types import Array, Dtype
 from .._data import spelling
 from .._features.embedding import DAY, NEW_CODES, YEAR, Embedding, Feature
-from .._features.ramps import Ramps
-from .._features.sparse_blocks import ID_BITS, MISSING_KEY, SparseBlock, SparseBlocks
+from .._features.sparse_blocks import ID_BITS, MISSING_KEY, Ramps, SparseBlock, SparseBlocks
 from .._features.trees import BINS, TableTrees, Trees, bin_shifts, narrowed
 from .._tables.column_types import Category, ColumnType, Date, Ignored, Ordinal, Text, Vector
 from .._tables.column_types.categories import MISSING, UNSEEN

@@ -7,19 +7,26 @@ Hessian product takes one pass over K, and a line search takes none.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from .._base import parallel
-from .._base.losses import InterceptTerms, Loss, LossValue
+from .._base.losses import Curvature, InterceptTerms, Loss, LossValue
 from .._base.types import DOUBLE, EPSILON, SINGLE, SINGLE_ROUNDING, Array
 from .._gram import definite
 from .._gram.operators import FULL, DenseGram, Gram, Precision
 from .._native import f64
-from .intercepts import intercept_allowance, solve_intercept
-from .problem import ROUNDING_UNIT, Certificate, Iterate, Problem
+from .problem import (
+    ROUNDING_UNIT,
+    Certificate,
+    Iterate,
+    Problem,
+    intercept_allowance,
+    solve_intercept,
+)
 
 # The most of J that a line search puts down to rounding in the penalty.
 _MOST_PENALTY_NOISE = 1e-3
@@ -201,3 +208,68 @@ class ExactProblem(Problem[ExactIterate]):
 
 def _drift(coef: Array, precision: Precision) -> float:
     return 0.0 if precision.dtype == DOUBLE else float(np.vdot(coef, coef))
+
+
+@dataclass(frozen=True)
+class JointLoss(Loss):
+    """A logistic loss for each column. `weights` is each row's largest."""
+
+    by_column: Array
+
+    def at(self, scores: Array) -> LossValue:
+        flat = Loss(self.targets.reshape(-1, 1), self.by_column.ravel()).at(scores.reshape(-1, 1))
+        curvatures = flat.curvature.weights.reshape(scores.shape)
+        return LossValue(
+            flat.total, flat.residuals.reshape(scores.shape), Curvature(curvatures, True)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class JointProblem(ExactProblem):
+    """The sum of several two-class problems on one kernel matrix, so that they share each pass.
+
+    Its C is the largest of theirs, and the others' weights are lowered to match.
+    """
+
+    parts: Sequence[ExactProblem]
+    has_independent_columns = True
+
+    @classmethod
+    def sum_of(cls, parts: Sequence[ExactProblem]) -> JointProblem:
+        first = parts[0]
+        C = max(part.C for part in parts)
+        weights = np.column_stack([part.loss.weights * (part.C / C) for part in parts])
+        targets = np.hstack([part.loss.targets for part in parts])
+        loss = JointLoss(targets, weights.max(axis=1), weights)
+        hardest = max(parts, key=lambda part: part.C * part.trace)
+        size = first.size
+        lowered = hardest.C / C
+        totals = hardest.class_totals * lowered
+        trace = hardest.trace * lowered
+        return cls(C, first.fit_intercept, size, size, totals, trace, first.gram, loss, parts)
+
+    @cached_property
+    def n_scores(self) -> int:
+        return len(self.parts)
+
+    def origin(self) -> Array:
+        return np.hstack([part.origin() for part in self.parts])
+
+    def constant_values(self) -> Array:
+        values = np.array([part.C * part.constant_value() for part in self.parts])
+        return values / max(part.C for part in self.parts)
+
+    def constant_value(self) -> float:
+        return float(self.constant_values().sum())
+
+    def certify_each(self, x: Array, stored: Precision) -> list[Certificate[ExactIterate]]:
+        """Each part's own certificate, in two passes for them all."""
+        scores = self.gram.scores(x[: self.size], FULL, stored)
+        iterates = [
+            part.with_solved_intercepts(x[:, [k]], scores[:, [k]], stored)
+            for k, part in enumerate(self.parts)
+        ]
+        gradients = np.hstack([iterate.gradient[: self.size] for iterate in iterates])
+        images = self.gram.product(gradients, FULL, stored)
+        squares = np.einsum("ij,ij->j", gradients, images).tolist()
+        return list(map(ExactProblem.certificate, self.parts, iterates, squares))

@@ -14,14 +14,17 @@ import numpy as np
 from .._base import algebra
 from .._base.losses import Curvature
 from .._base.types import Array, Dtype
+from .._native import f64
 from .exact import ExactIterate, ExactProblem
 from .hessian import BlockHessian, Hessian
-from .preconditioner import LowRankPreconditioner
+from .preconditioner import HessianProduct, LowRankPreconditioner, Preconditioner
 
 # The residual of K is smooth, not diagonal, so its whole diagonal would overstate it.
 _DIAGONAL_SHARE = 0.5
 # It is rebuilt once the curvature has changed by this fraction.
 _STALE_FRACTION = 0.05
+# Stands for no curvature, and leaves room to divide by it.
+_LEAST_CURVATURE = 1e-100
 
 
 class NystromPreconditioner(LowRankPreconditioner[ExactIterate]):
@@ -127,3 +130,42 @@ def _bytes(problem: ExactProblem, dtype: Dtype, rank: int) -> int:
     """The Hessian and the factors, with room to move one of them as it grows."""
     count = problem.n_scores
     return dtype.itemsize * ((count * rank) ** 2 + (count + 1) * rank * problem.size)
+
+
+class CholeskyPreconditioner(Preconditioner[ExactIterate]):
+    """The true inverse Hessian of a small two-class fit: Rasmussen and Williams (2006), 3.4.3.
+
+    It factors the (n, n) matrix C K + 1 / W. If rounding prevents that, `fallback` serves.
+    """
+
+    def __init__(self, K: Array, fallback: Preconditioner[ExactIterate]) -> None:
+        self._K = K
+        self._fallback = fallback
+        self._lower: Array | None = None
+
+    def aim_for(self, tol: float) -> None:
+        self._fallback.aim_for(tol)
+
+    def update(self, iterate: ExactIterate) -> None:
+        diagonal = 1 / (iterate.loss.curvature.weights[:, 0] + _LEAST_CURVATURE)
+        self._lower = algebra.cholesky_plus_diagonal(iterate.C * self._K, diagonal)
+        self.is_exact = self._lower is not None
+        if not self.is_exact:
+            self._fallback.update(iterate)
+
+    def __call__(self, gradient: Array) -> Array:
+        return self._fallback(gradient)
+
+    def step(
+        self, hessp: HessianProduct[ExactIterate], start: ExactIterate, forcing: float
+    ) -> tuple[Array, Array]:
+        if self._lower is None:
+            return super().step(hessp, start, forcing)
+        problem = start.problem
+        rows = start.scores[:, 0], problem.loss.targets[:, 0], problem.loss.weights
+        both = f64.newton_step(self._K, self._lower, problem.C, start.x[:, 0], *rows)
+        problem.gram.passes += 1
+        return both[0, :, np.newaxis], both[1, :, np.newaxis]
+
+    def estimate_gap(self, iterate: ExactIterate) -> float:
+        return self._fallback.estimate_gap(iterate)

@@ -13,6 +13,7 @@ from .._base.types import Array
 
 # A fraction of the coefficients' penalty, so that saturated rows leave the intercepts defined.
 _INTERCEPT_PENALTY = 1e-12
+# The factor on the ridge, each time that rounding prevents a factor.
 _RIDGE_GROWTH = 30
 
 # Some rows: their features for each column of scores, and their curvature.

@@ -17,11 +17,17 @@ import numpy as np
 
 from .._base.losses import InterceptTerms
 from .._base.types import DOUBLE, EPSILON, SINGLE, SINGLE_ROUNDING, Array
-from .._gram.basis import Basis
 from .._gram.blocks import TILE
+from .._gram.cholesky import Basis
 from .._gram.operators import FULL, Precision, single_helps
-from .intercepts import intercept_allowance, solve_intercept
-from .problem import ROUNDING_UNIT, Certificate, Iterate, Problem
+from .problem import (
+    ROUNDING_UNIT,
+    Certificate,
+    Iterate,
+    Problem,
+    intercept_allowance,
+    solve_intercept,
+)
 from .shard import Position, Shard, Shards, Sums
 
 # Scores stay within the landmarks' span, so the trace counts landmarks and not rows.

@@ -7,7 +7,10 @@ Rosasco (2017), "FALKON: an optimal large scale kernel method".
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import optimize
 
 from .._base import algebra
 from .._base.losses import Curvature, Loss
@@ -18,7 +21,7 @@ from .._gram.cholesky import PivotedCholesky
 from .._gram.points import Points
 from .hessian import Hessian
 from .landmark import LandmarkIterate
-from .preconditioner import LowRankPreconditioner
+from .preconditioner import HessianProduct, LowRankPreconditioner, newton_direction
 from .shard import Shard
 
 # The size of the sample.
@@ -44,6 +47,8 @@ _OUTSIDE_CURVATURE = 15
 _STALE_FRACTION = 0.1
 # Added to a landmark's weight, as a fraction of the mean: rows near it may be less sure than it.
 _LEAST_WEIGHT = 0.1
+# The limit on SciPy's non-negative least squares.
+_NNLS_STEPS_PER_UNKNOWN = 30
 
 
 class SubsampledPreconditioner(LowRankPreconditioner[LandmarkIterate]):
@@ -237,3 +242,68 @@ def _features(rows: Points, factor: PivotedCholesky, triangle: Array, curvatures
         blocks.values(rows, factor.points[factor.pivots].astype(rows.dtype), features[:, 1:])
         algebra.solve_rows(features[:, 1:], triangle.astype(rows.dtype))
     return features
+
+
+class BoundedPreconditioner(SubsampledPreconditioner):
+    """Its step keeps the ramps' coefficients from falling below zero.
+
+    The sampled Hessian, which here includes the ramps, gives a small non-negative least-squares
+    problem. Its solution tells which bounds hold, and conjugate directions refine the step off
+    them. See Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite
+    functions".
+    """
+
+    forcing_factor = 0.3
+    _limits: Array | None = None  # how far each bounded coefficient may fall, for the first solve
+
+    def _more_features(self, rows: Rows) -> Array:
+        return self._problem.shards.bounded_features(rows)
+
+    def __call__(self, gradient: Array) -> Array:
+        """Beside levels or words, many directions are no reason to raise the rank."""
+        shards = self._problem.shards
+        self._uses += shards.n_linear == shards.n_bounded
+        return self._solve(gradient)
+
+    def step(
+        self, hessp: HessianProduct[LandmarkIterate], start: LandmarkIterate, forcing: float
+    ) -> tuple[Array, Array]:
+        bounded = start.problem.bounded
+        self._limits = start.x[bounded, 0]
+        first = -self._solve(start.gradient)
+        change = hessp(start, first)[1]
+        self._limits = None
+        after = replace(start, gradient=start.gradient + change)
+        more = newton_direction(hessp, after, self, forcing)[0]
+        # As much of that as keeps within the bounds.
+        room = (start.x + first)[bounded]
+        falls = more[bounded] < 0
+        step = first + more * np.min(room[falls] / -more[bounded][falls], initial=1.0)
+        step = step if np.vdot(step, start.gradient) < 0 else first
+        return step, step
+
+    def _solve_inside(self, parts: list[Array], by_linear: Array) -> tuple[list[Array], Array]:
+        assert self._hessian is not None
+        lower = self._hessian.lower
+        count = self._problem.shards.n_bounded
+        half = algebra.solve(lower, np.append(parts[0], by_linear[-count:]))
+        # The factor's last corner is that of the Hessian with the other unknowns solved for.
+        corner = np.tril(lower[-count:, -count:]).T
+        falls = self._falls(corner, half[-count:])
+        half[-count:] = corner @ falls
+        direction = self._linear * by_linear
+        direction[-count:, 0] = falls
+        return [algebra.solve(lower, half, transposed=True)[:-count]], direction
+
+    def _falls(self, corner: Array, wanted: Array) -> Array:
+        """The least-squares solution of corner @ falls = wanted: within the limits, or else with
+        only the coefficients that those left free."""
+        if (limits := self._limits) is not None:
+            most = _NNLS_STEPS_PER_UNKNOWN * len(limits)
+            left = optimize.nnls(corner, corner @ limits - wanted, maxiter=most)[0]
+            self._is_free = left > 0
+            self._free_inverse = np.linalg.pinv(corner[:, self._is_free])
+            return limits - left
+        falls = np.zeros(len(wanted))
+        falls[self._is_free] = self._free_inverse @ wanted
+        return falls

@@ -11,13 +11,13 @@ from typing import Generic
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from .._base import parallel
 from .._base.types import DOUBLE, Array
 from .._gram.operators import FULL, Precision
-from .monitor import Monitor, Stop
-from .preconditioner import Preconditioner
+from .preconditioner import HessianProduct, Preconditioner
 from .problem import Certificate, IterateT, Problem
-from .step import BENEATH_NOISE, HessianProduct, line_search
 
+Callback = Callable[[OptimizeResult], object]
 # Iterations in a row with nothing gained, after which rounding is taken to be in the way.
 _PATIENCE = 3
 # Iterations in a row with no better estimate of the gap, after which float32 is given up.
@@ -35,6 +35,68 @@ _NEAR_GAP = 10
 _MAX_APPROACH_STEPS = 5
 # The iterations that steps on only the leading landmarks get, to finish the whole problem.
 _FINISHING_STEPS = 4
+# The points that one line search tries.
+_MAX_LENGTHS = 20
+# The line search accepts a slope this small against the first.
+_FLAT = 0.1
+# A factor on the length at which the slopes predict the minimum, so as to bracket it.
+_OVERSHOOT = 1.2
+# Of a bracket, the part at each end that the search stays out of.
+_INSIDE_FRACTION = 0.1
+# A predicted gain under this fraction of J is rounding error.
+_LEAST_GAIN = 1e-13
+# A change of J by this fraction of what low precision hides is not worth pursuing.
+_BENEATH_NOISE = 0.05
+
+
+class Stop(Enum):
+    """Why a solver ended. The value is the message in `Model.result`."""
+
+    CONVERGED = "the tolerance was met"
+    MAX_ITER = "it reached max_iter"
+    CALLBACK = "the callback stopped it"
+    ROUNDING = "rounding error leaves no further progress that can be certified"
+    STALLED = "SciPy's method could make no further progress"
+
+
+class Monitor:
+    """Counts the iterations of all stages, and says when to stop early."""
+
+    def __init__(
+        self,
+        max_iter: int,
+        callback: Callback | None,
+        show: Callable[[str], None],
+    ) -> None:
+        self.max_iter = max_iter
+        self._callback = callback
+        self._show = show
+        self.history: list[tuple[float, float]] = []
+        self.stages: list[str] = []
+        self.stop: Stop | None = None
+
+    @property
+    def nit(self) -> int:
+        return len(self.history)
+
+    def limited_to(self, max_iter: int) -> Monitor:
+        """For a first attempt. It ends after `max_iter` iterations, which count here too."""
+        return Monitor(max_iter, lambda state: self.record(state.fun, state.gap), lambda _: None)
+
+    def record(self, value: float, gap: float) -> Stop | None:
+        """Note an iteration's objective and estimated gap. Returns any reason to stop."""
+        self.history.append((value, gap))
+        self._show(f"objective {value:.6g}, gap about {gap:.1e}")
+        if self.nit >= self.max_iter:
+            self.stop = Stop.MAX_ITER
+        if self._callback is not None:
+            with parallel.released():
+                try:
+                    stopped = self._callback(OptimizeResult(nit=self.nit, fun=value, gap=gap))
+                except StopIteration:
+                    stopped = True
+            self.stop = Stop.CALLBACK if stopped else self.stop
+        return self.stop
 
 
 class Goal(Enum):
@@ -193,7 +255,7 @@ class _Newton(Generic[IterateT]):
             idle = 0 if lower or estimate < _IMPROVED_FRACTION * least_estimate else idle + 1
             least_value = min(least_value, iterate.value)
             least_estimate = min(least_estimate, estimate)
-            if iterate.gap_noise > max(aim * before, (before - iterate.value) / BENEATH_NOISE):
+            if iterate.gap_noise > max(aim * before, (before - iterate.value) / _BENEATH_NOISE):
                 return iterate, idle >= _PATIENCE
             if iterate.precision.dtype != DOUBLE and self._is_stalled():
                 return iterate, True
@@ -210,3 +272,40 @@ class _Newton(Generic[IterateT]):
         forcing = 1.0 if preconditioner.is_exact else forcing * preconditioner.forcing_factor
         step, image = preconditioner.step(self.hessp, start, forcing)
         return line_search(self.stage.problem, start, step, image)
+
+
+def line_search(problem: Problem[IterateT], start: IterateT, step: Array, image: Array) -> IterateT:
+    """Find where the slope along the step has nearly vanished. J is convex along it."""
+    first_slope = float(np.vdot(image, start.gradient))
+    if not first_slope < 0:
+        return start
+    ceiling = start.value + start.value_noise + _BENEATH_NOISE * start.gap_noise
+    low = 0.0
+    low_slope = first_slope
+    best = start
+    high = high_slope = math.inf
+    length = 1.0
+    for _ in range(_MAX_LENGTHS):
+        trial = problem.moved(start, length * step, length * image)
+        if trial.value < 0 and start.precision.dtype != DOUBLE:
+            return start  # rounding has made a singular K indefinite, and J falls without end
+        slope = float(np.vdot(image, trial.gradient))
+        if trial.value <= ceiling and abs(slope) <= -_FLAT * first_slope:
+            return trial
+        if trial.value <= ceiling and slope < 0:
+            if problem.has_bounds and length == 1:
+                return trial
+            low = length
+            low_slope = slope
+            best = trial
+        else:
+            high = length
+            high_slope = slope
+        if -first_slope * length < _LEAST_GAIN * start.value:
+            break
+        if high == math.inf:
+            length *= min(2.0, _OVERSHOOT * first_slope / min(first_slope - slope, first_slope / 2))
+        else:
+            share = low_slope / (low_slope - high_slope) if 0 < high_slope < math.inf else 0
+            length = low + (high - low) * min(1 - _INSIDE_FRACTION, max(_INSIDE_FRACTION, share))
+    return best

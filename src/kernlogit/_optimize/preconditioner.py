@@ -1,24 +1,34 @@
-"""The interface of a preconditioner, and what the low-rank ones share: when to grow a factor."""
+"""A Newton step by conjugate directions, and the interface of its preconditioners."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from typing import Generic
 
 import numpy as np
 
+from .._base.algebra import add_multiple
 from .._base.losses import Curvature
 from .._base.types import TINY, Array
 from .._gram.cholesky import PivotedCholesky
 from .._gram.operators import CHEAP_VALUE, Precision
 from .._gram.points import Points
 from .problem import IterateT
-from .step import WINDOW, HessianProduct, newton_direction
 
+# Earlier directions that a new one is made conjugate to. Each keeps three vectors alive.
+WINDOW = 8
+# The float64 vectors that an exact fit keeps for each row and class.
+EXACT_VECTORS = 3 * WINDOW + 24
+# In one Newton step.
+_MAX_DIRECTIONS = 100
+
+# As `Problem.hessian_times`.
+HessianProduct = Callable[[IterateT, Array], tuple[Array, Array]]
 # The multiply-adds that applying one entry of the factors is worth. It is bound by memory.
 _ENTRY_COST = 20
 # The columns of scores whose products with an entry of K take as long as reading it.
@@ -47,6 +57,46 @@ _USUAL_TOL = 1e-6
 # Pivots pay as this power of the digits that are wanted, in a fit of two classes. With more classes
 # the power is 1, since a weak factor then costs whole Newton steps.
 _DIGITS_POWER = 3
+
+
+def newton_direction(
+    hessp: HessianProduct[IterateT],
+    start: IterateT,
+    inverse: Callable[[Array], Array],
+    forcing: float,
+    window: int = WINDOW,
+) -> tuple[Array, Array]:
+    """Minimise the quadratic model along conjugate directions. Returns the step and its image.
+
+    The approximate `inverse` need not be symmetric, so directions are made conjugate explicitly
+    (Notay 2000, "Flexible conjugate gradients"). Each lowers the model, so the step goes downhill
+    wherever the loop stops: at a direction that gains less than `forcing` times the total.
+    """
+    gradient = start.gradient.copy()
+    step = np.zeros_like(gradient)
+    step_image = np.zeros_like(gradient)
+    earlier: deque[tuple[tuple[Array, ...], float]] = deque(maxlen=window)
+    total_gain = 0.0
+    for _ in range(_MAX_DIRECTIONS):
+        direction = np.ascontiguousarray(inverse(gradient))
+        image, change = hessp(start, direction)
+        for old, old_curvature in earlier:
+            overlap = np.vdot(image, old[2]) / old_curvature
+            for vector, old_vector in zip((direction, image, change), old, strict=True):
+                add_multiple(vector, -overlap, old_vector)
+        curvature = float(np.vdot(image, change))
+        slope = float(np.vdot(image, gradient))
+        if not 0 < curvature < math.inf:
+            break
+        length = -slope / curvature
+        for total, vector in (step, direction), (step_image, image), (gradient, change):
+            add_multiple(total, length, vector)
+        earlier.append(((direction, image, change), curvature))
+        gain = -slope * length / 2
+        total_gain += gain
+        if gain <= forcing * total_gain:
+            break
+    return step, step_image
 
 
 class Preconditioner(ABC, Generic[IterateT]):

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from .._base import checks
 from .._base.types import TINY, Array
 from .._gram.operators import FULL
-from .monitor import Monitor, Stop
+from .newton import Monitor, Stop
 from .problem import Certificate, IterateT, Problem
 
 _NO_LIMIT = 2**31 - 1

@@ -11,14 +11,12 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from .._base import checks
-from .._base.progress import progress_bar
+from .._base.messages import progress_bar
 from .._base.types import TINY, Array
 from .._gram.operators import FULL, NystromGram
-from .exact import ExactIterate, ExactProblem
-from .joint import JointProblem
+from .exact import ExactIterate, ExactProblem, JointProblem
 from .landmark import LandmarkProblem
-from .monitor import Callback, Monitor, Stop
-from .newton import Goal, Stage, newton_cg
+from .newton import Callback, Goal, Monitor, Stage, Stop, newton_cg
 from .problem import Certificate, IterateT, Problem
 from .sampled_pairs import sampled_pairs
 from .scipy_methods import METHODS, scipy_method

@@ -9,25 +9,26 @@ import numpy as np
 
 from .._base.types import TINY, Array
 from .._gram.operators import FULL, DenseGram, NystromGram, Precision, TiledGram
-from .bounded import BoundedPreconditioner
-from .dense import CholeskyPreconditioner
 from .exact import ExactIterate, ExactProblem
-from .exact_preconditioner import NystromPreconditioner
+from .exact_preconditioner import CholeskyPreconditioner, NystromPreconditioner
 from .landmark import LandmarkProblem
-from .landmark_preconditioner import SparsePartPreconditioner, SubsampledPreconditioner
+from .landmark_preconditioner import (
+    BoundedPreconditioner,
+    SparsePartPreconditioner,
+    SubsampledPreconditioner,
+)
 from .newton import Goal, Stage
-from .preconditioner import Preconditioner
+from .preconditioner import EXACT_VECTORS, Preconditioner
 from .problem import IterateT, Problem
 from .sampled_pairs import SampledStage
 from .shard import OneShard
-from .step import EXACT_VECTORS
 
 # Up to this number of rows times scores, all of K is factored and Newton's steps are exact.
 _MOST_SMALL_SCORES = 256
 # Those converge quadratically, so the fit goes on to the cube of its tolerance, but not past this.
 _FINEST_TOL = 1e-20
 # A dense factor loses too many digits once C times the trace exceeds this.
-_MOST_DENSE_CONDITION = 1e8
+MOST_DENSE_CONDITION = 1e8
 # From this number, small classes share one low-rank factor.
 _MANY_CLASSES = 30
 # The mean size up to which classes are small.
@@ -37,6 +38,7 @@ _FIRST_STAGE_CONDITION = 2000
 # On C, from one stage to the next.
 _STAGE_FACTOR = 6
 _MAX_STAGES = 12
+# Up to this size, a warm landmark fit stores its kernel values in float64 at once.
 _SMALL_STORE_BYTES = 2**28
 
 # Samples of pairs pay from this mean of C w K(x, x): below it, Newton needs few passes too.
@@ -164,7 +166,7 @@ class Strategy:
         form = _is_small(problem), _shares_one_factor(problem)
         if self._nystrom is None or (self._nystrom.complete, self._nystrom.uncoupled) != form:
             self._nystrom = NystromPreconditioner(self._memory, self._seed, *form)
-        well_conditioned = problem.C * problem.trace < _MOST_DENSE_CONDITION
+        well_conditioned = problem.C * problem.trace < MOST_DENSE_CONDITION
         if isinstance(problem.gram, DenseGram) and problem.n_scores == 1 and well_conditioned:
             return CholeskyPreconditioner(problem.gram.matrix, self._nystrom)
         return self._nystrom

@@ -17,7 +17,7 @@ from scipy import linalg
 from .._base.types import Array
 from .._kernels import base, distance, dot, given
 from .._kernels.table import _LearnedKernel
-from .description import Plain
+from .fields import Plain
 
 _OLD_MODULES = {"_formulas", "_inputs", "_losses", "_models", "_operators", "_solvers", "_tuning"}
 

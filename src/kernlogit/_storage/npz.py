@@ -19,14 +19,23 @@ from scipy.optimize import OptimizeResult
 from .._base import checks, parallel
 from .._base.types import DOUBLE, Array
 from .._data import schema
-from .._features.bits import Packed
+from .._features.layouts import Packed
 from .._gram import blocks
 from .._kernels.base import Kernel, require_kernel, table_of
 from .._tables.column_types import Pool, from_description
 from .._tables.table import TableRows, TableSchema
-from . import description, legacy
-from .description import Plain
-from .fields import FORMAT_VERSION, read_centers, require_known, training_of, trees_of
+from . import legacy
+from .fields import (
+    FORMAT_VERSION,
+    Plain,
+    describe,
+    holds_function,
+    read_centers,
+    rebuild,
+    require_known,
+    training_of,
+    trees_of,
+)
 
 # The centers among which a kernel that holds a function is sampled.
 _SAMPLED_CENTERS = 16
@@ -66,7 +75,7 @@ def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
     centers = fields["centers"]
     classes = fields["classes"]
     header = {name: fields[name] for name in (*_FLAGS, *_PLAIN_FIELDS, "feature_names")}
-    header["kernel"] = description.describe(fields["kernel"])
+    header["kernel"] = describe(fields["kernel"])
     header["result"] = {key: value for key, value in result.items() if key not in _RESULT_ARRAYS}
     arrays = {name: fields[name] for name in (*_NUMBERS, "coef", "intercept")}
     arrays |= {f"result_{name}": result[name] for name in _RESULT_ARRAYS}
@@ -98,7 +107,7 @@ def _encode(fields: dict[str, Plain]) -> dict[str, Plain]:
         }
     elif centers is not None:
         arrays["centers"] = centers
-    if description.holds_function(fields["kernel"]):
+    if holds_function(fields["kernel"]):
         arrays["kernel_sample"] = _kernel_sample(fields["kernel"], fields)
     text = json.dumps(header).encode()  # as a string, NumPy would give each letter four bytes
     return {"format_version": FORMAT_VERSION, "header": text, **arrays}
@@ -157,7 +166,7 @@ def read(path: str | os.PathLike[str], kernel: Kernel | None) -> dict[str, Plain
         fields = _decode(arrays)
     except _DAMAGE as error:
         raise ValueError(f"{damaged}: {error!r}") from error
-    if kernel is not None or description.holds_function(fields["kernel"]):
+    if kernel is not None or holds_function(fields["kernel"]):
         _require_same(kernel, fields, arrays.get("kernel_sample"))
         fields["kernel"] = kernel
     return fields
@@ -186,10 +195,10 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
     checks.finite(coef, "coef")
     checks.finite(intercept[~np.isneginf(intercept)], "intercept")
     centers = _decode_centers(header, arrays)
-    kernel = description.rebuild(legacy.kernel_description(header["kernel"]))
+    kernel = rebuild(legacy.kernel_description(header["kernel"]))
     table = table_of(kernel)
     if "columns" in header:
-        columns = tuple(map(from_description, description.rebuild(header["columns"])))
+        columns = tuple(map(from_description, rebuild(header["columns"])))
         table = TableSchema(len(columns), names and tuple(names), columns)
     if table:
         centers = table.public_centers(table.checked(arrays["centers"], _pools(header, arrays)))
@@ -250,15 +259,15 @@ def _pools(header: dict[str, Plain], arrays: dict[str, Array]) -> dict[int, Pool
 
 
 def _require_same(kernel: Kernel | None, fields: dict[str, Plain], sample: Array | None) -> None:
-    described = description.describe(fields["kernel"])
+    described = describe(fields["kernel"])
     if kernel is None:
         raise ValueError(
             "this model's kernel holds a Python function, which a file cannot; "
             f"pass the same kernel as load(path, kernel=...). It was {described}"
         )
-    if description.describe(require_kernel(kernel)) != described:
+    if describe(require_kernel(kernel)) != described:
         raise ValueError(f"kernel differs from the saved one, which was {described}")
-    if description.holds_function(kernel):
+    if holds_function(kernel):
         if sample is None:
             raise ValueError("the file is damaged: it lacks its sample of the kernel's values")
         error = np.abs(_kernel_sample(kernel, fields) - sample).max()

@@ -26,6 +26,7 @@ _PLAIN_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 _DIGITS = re.compile(r"\d*\.?\d*|[1-9]\d{0,2}(?:[,' ]\d{2,3})*[,' ]\d{3}(?:\.\d*)?")
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 _GROUP_MARKS = str.maketrans("", "", ",' ")
+# A longer cell is no quantity.
 _MOST_CHARACTERS = 64
 
 _MAGNITUDES = {

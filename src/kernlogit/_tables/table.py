@@ -12,16 +12,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base import checks
+from .._base.messages import DataWarning, warn
 from .._base.types import Array, Matrix
-from .._base.warnings import DataWarning, warn
 from .._data.column import Column
 from .._data.frames import Frame, has_names, match_names, read_frame, read_one_row
-from .._data.objects import ObjectRows
 from .._data.rows import DenseRows, Rows
-from .._data.schema import Schema
+from .._data.schema import ObjectRows, Schema
 from .._data.spelling import is_array
-from .column_types import AmbiguousError, Category, ColumnType, Ignored, Number, Pool, Text, Vector
-from .column_types import Sequence as SequenceColumn
+from .column_types import (
+    AmbiguousError,
+    BioSequence,
+    Category,
+    ColumnType,
+    Ignored,
+    Number,
+    Pool,
+    Text,
+    Vector,
+)
 from .column_types.base import Encoded
 from .column_types.categories import UNSEEN
 from .column_types.numbers import LARGEST
@@ -359,7 +367,7 @@ def columns_schema(
     for choice, is_sequence in zip(choices, are_sequences, strict=True):
         for place in choice(count, names):
             vector = Vector.recognise(frame.column(place))
-            columns[place] = SequenceColumn() if is_sequence else vector or Number()
+            columns[place] = BioSequence() if is_sequence else vector or Number()
     needed = any(are_sequences) or any(isinstance(kind, Vector) for kind in columns)
     return TableSchema(count, names, tuple(columns), is_strict=True) if needed else None
 

@@ -1,6 +1,6 @@
 """Pictures of models and searches. Each function draws on `ax`, or a new one, and returns it."""
 
-from .._base import extras as _extras
+from .._base import messages as _extras
 
 with _extras.needs("plot", "Matplotlib"):
     from ._columns import effects, explanation, importances

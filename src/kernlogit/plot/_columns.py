@@ -15,8 +15,7 @@ from .._api.model import Model
 from .._base import checks
 from .._base.types import Array, Data
 from .._data import schema
-from .._explain.display import cell_text
-from .._explain.effects import Effect, effect
+from .._explain.effects import Effect, cell_text, effect
 from ._figures import axes_or_new, class_colours, legend, model_in
 
 # Past this number, columns are drawn together as "others".

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence as Items
+from collections.abc import Sequence
 
 from ..._data.column import Column, Foreign
 from .base import AmbiguousError, ColumnType, Ignored, Pool
 from .categories import Category, Ordinal, Pattern
 from .dates import Date
 from .numbers import DECIMAL_MARKS, FirstNumber, Number
-from .pooled import Sequence, Text, Vector
+from .pooled import BioSequence, Text, Vector
 
 __all__ = ["OWN_KERNEL", "AmbiguousError", "Category", "ColumnType", "Date", "Ignored", "Number"]
-__all__ += ["Ordinal", "Pool", "Sequence", "Text", "Vector", "from_description", "infer"]
+__all__ += ["BioSequence", "Ordinal", "Pool", "Text", "Vector", "from_description", "infer"]
 __all__ += ["ORDERED", "FirstNumber", "Pattern"]
 
 # A column has the first of these types that does not decline it.
-_TYPES: tuple[type[ColumnType], ...] = Vector, Ordinal, Date, Number, Sequence, Text, Category
+_TYPES: tuple[type[ColumnType], ...] = Vector, Ordinal, Date, Number, BioSequence, Text, Category
 _OTHER_TYPES: tuple[type[ColumnType], ...] = FirstNumber, Pattern, Ignored
 _BY_NAME = {each.stored_name: each for each in _TYPES + _OTHER_TYPES}
 # The types to try for each entry of `kinds`.
@@ -46,7 +46,7 @@ def infer(column: Column, asked: str | None) -> ColumnType:
         return Ignored(reason="it was not to be used")
     if asked == OWN_KERNEL:
         is_text = isinstance(column.first_filled, str) or hasattr(column.first_filled, "translate")
-        return Sequence() if is_text else Vector.recognise(column, asked) or Vector()
+        return BioSequence() if is_text else Vector.recognise(column, asked) or Vector()
     name = asked
     if asked in DECIMAL_MARKS:
         name = "number"
@@ -78,7 +78,7 @@ def _refuse_foreign(column: Column) -> None:
             )
 
 
-def from_description(description: Items[object] | ColumnType) -> ColumnType:
+def from_description(description: Sequence[object] | ColumnType) -> ColumnType:
     if isinstance(description, ColumnType):
         return description
     name, *values = description

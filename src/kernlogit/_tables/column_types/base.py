@@ -17,7 +17,9 @@ from ..._base.types import DOUBLE, Array
 from ..._data import spelling
 from ..._data.column import Column
 
+# The unreadable training cells, commonest first, that will give no warning later.
 _MOST_STORED_STRAYS = 50
+# The different cells on which a spelling is tried.
 _SAMPLED_CELLS = 64
 
 # A cell's value, or None if it is not of the type.

@@ -42,6 +42,7 @@ _PLAIN_TYPES = {float, int, bool, np.float64, np.int64, type(None)}
 _FEWEST_GROUPED_CELLS = 5
 # A unit is the column's own if this number of different cells have it.
 _FEWEST_UNIT_CELLS = 3
+# Of the commonest units, those that are kept.
 _MOST_UNITS = 8
 # Cells that repeat are levels if over this fraction of the different ones are no plain quantity.
 _MOST_ODD_FRACTION = 0.1

@@ -29,17 +29,22 @@ _FEWEST_WORDS = 1.8
 # Cells that repeat are prose from this number of words, if as many as below are different.
 _LONG_WORDS = 6
 _FEWEST_LONG = 100
+# With fewer different cells, a column is neither prose nor sequences.
 _FEWEST_DISTINCT = 20
+# The different cells on which that is judged.
 _SAMPLED_CELLS = 200
 # Scripts that are written without spaces. Two of their characters count as a word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]*?[^\W\d_{UNSPACED}][^\s{UNSPACED}]*")
+# The start of each that is looked at.
 _SAMPLED_LETTERS = 300
 # A vector that went through a text file: a list of numbers, or a string of bits.
 _SPELLED_VECTOR = re.compile(r"\[\s*+[-+.\dn][-+.\deEna]*+[,\s][-+.\deEna,\s]++\]|[01]{64,}+")
 # NumPy 2 prints each of its numbers in a list with its type, as in [np.float64(0.1), ...].
 _NUMPY_SCALAR = re.compile(r"np\.(?:float|u?int)\d+\(([^()]*+)\)")
+# The most numbers in a vector.
 _WIDEST = 2**20
+# The cells from which a vector's width is found.
 _SAMPLED_VECTORS = 40
 # Lists are vectors if this fraction of them have one length, and else they are tags.
 _ALIKE_FRACTION = 0.8
@@ -82,7 +87,7 @@ class Text(ColumnType):
 
 
 @dataclass(frozen=True)
-class Sequence(Text):
+class BioSequence(Text):
     """Strings of DNA, RNA or protein. A cell's value is its key in the column's pool."""
 
     stored_name = "sequence"

@@ -1,9 +1,16 @@
-"""The warnings that the library raises."""
+"""What the library tells its user beside results: warnings, progress bars and install hints."""
 
 from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from . import checks
+
+# Work that was not asked for a bar gets one after this time.
+_LONG_SECONDS = 5
 
 
 class ConvergenceWarning(UserWarning):
@@ -55,3 +62,38 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
         level = level + 1
         frame = frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def progress_bar(
+    shown: bool | None, name: str, unit: str, total: int | None = None
+) -> Iterator[Callable[[str], None]]:
+    """Yields a function that counts one step and shows a line of text beside the count.
+
+    If `shown` is None and there is a `total`, the bar appears only once the work proves long.
+    """
+    waits = shown is None and total is not None
+    if not (waits or checks.flag(shown, "progress")):
+        yield lambda text: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=name, unit=unit, total=total, delay=_LONG_SECONDS * waits) as bar:
+
+        def advance(text: str) -> None:
+            bar.set_postfix_str(text, refresh=False)
+            bar.update()
+
+        yield advance
+
+
+@contextmanager
+def needs(extra: str, package: str) -> Iterator[None]:
+    """Wrap the imports that the extra provides."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"this part of kernlogit needs {package}, from the extra [{extra}]: "
+            f'run pip install ".[{extra}]" in the kernlogit source folder ({error})'
+        ) from error

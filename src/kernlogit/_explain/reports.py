@@ -1,23 +1,80 @@
-"""`Model.summary`: how good a model is, how large, and what it makes of each column."""
+"""`Model.summary` and `Model.check`: some sentences above a table, as text and as HTML."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import copy
+import html
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .._features.ramps import Ramps
+from .._data.rows import DenseRows
+from .._features.sparse_blocks import Ramps
 from .._fit.predictor import Fit
+from .._tables import column_stats
 from .._tables.column_types import Ignored
 from .._tables.table import TableSchema
-from .report import Report, percent
 
+_LINE_CHARACTERS = 100
+_CELL_CHARACTERS = 32
 # A model is better than a constant if it gains this number of standard errors.
 _CLEAR_GAIN = 2.0
 # A constant model differs from the constant by less than this, but also with no error.
 _ROUNDING_NATS = 1e-9
 _MOST_NAMED_CLASSES = 6
+
+
+class Report:
+    """Print it, show it in a notebook, or take its figures from `to_dict`."""
+
+    def __init__(
+        self, sentences: Sequence[str], table: Sequence[Sequence[str]], figures: dict[str, object]
+    ) -> None:
+        """The first row of `table` is its header."""
+        self._sentences = sentences
+        self._table = table
+        self._figures = figures
+
+    def to_dict(self) -> dict[str, object]:
+        return copy.deepcopy(self._figures)
+
+    def __repr__(self) -> str:
+        lines = [
+            textwrap.fill(_printable(each), _LINE_CHARACTERS, subsequent_indent="  ")
+            for each in self._sentences
+        ]
+        rows = [[_shortened(_printable(x)) for x in row[:-1]] + [row[-1]] for row in self._table]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, "", *map(_printable, table)] if rows[1:] else lines)
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            escaped = (f'<{tag} style="text-align: left">{html.escape(x)}</{tag}>' for x in cells)
+            return f"<tr>{''.join(escaped)}</tr>"
+
+        header, *rows = self._table
+        sentences = "".join(f"<p>{html.escape(each)}</p>" for each in self._sentences)
+        body = "".join(row(cells, "td") for cells in rows)
+        table = f"<table><thead>{row(header, 'th')}</thead><tbody>{body}</tbody></table>"
+        # These classes keep a notebook from typesetting the text between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{sentences}{table * bool(rows)}</div>'
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return ""
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 1] + "…"
 
 
 class _Column(NamedTuple):
@@ -132,3 +189,41 @@ def _note(column: _Column, raised: object) -> str:
     if column.direction:
         return f"may only {'raise' if column.direction > 0 else 'lower'} {raised!r}"
     return ""
+
+
+def check(fit: Fit, X: object) -> Report:
+    schema = fit.predictor.schema
+    function = fit.predictor.function
+    centers = function.centers.rows
+    if isinstance(schema, TableSchema):
+        rows = schema.read_quietly(X, "X")
+        used = schema.used
+    elif isinstance(centers, DenseRows):
+        rows, used = DenseRows(schema.read(X).dense()), list(range(schema.n_columns))  # type: ignore[assignment]
+    else:
+        raise TypeError("check needs a model of a table, or of dense rows of numbers")
+    # A model with no statistics knows its training rows only by its centers, which keep no text.
+    usual = fit.training.column_stats if fit.training else column_stats.stats_of(centers, centers)
+    kinds = list(schema.kinds.items())
+    columns: dict[str | int, object] = {}
+    table = [["Column", "Missing", "Unreadable", "Unseen", "Out of range", "Moved"]]
+    moved = []
+    for place in used:
+        (name, kind) = kinds[place]
+        stats = usual[place]
+        if stats is None or (kind == "text" and not fit.training):
+            continue
+        before = column_stats.usual_shares(stats)
+        now = column_stats.shares_in(rows, place, stats, function.new_levels)
+        changes = column_stats.moved(rows, place, stats, now)
+        columns[name] = {**now, "training": before, "moved": changes}
+        cells = (f"{percent(now[each])} ({percent(before[each])})" for each in column_stats.SHARES)
+        table.append([str(name), *cells, ", ".join(changes).replace("_", " ")])
+        moved += [name] * bool(changes)
+    verdict = f"These have moved: {', '.join(map(repr, moved))}." if moved else "None has moved."
+    beside = "the training rows" if fit.training else "the model's centers"
+    sentences = [
+        f"{len(columns)} columns in {len(rows):,} rows. {verdict}",
+        f"The shares in brackets are those of {beside}.",
+    ]
+    return Report(sentences, table, {"n_rows": len(rows), "moved": moved, "columns": columns})

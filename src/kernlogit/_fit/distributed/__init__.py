@@ -1,1 +1,0 @@
-"""Training data and passes on Dask's workers."""

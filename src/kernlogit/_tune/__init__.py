@@ -1,1 +1,0 @@
-"""The search over C and the kernel's width."""
