@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlogit as kl
+from kernlogit._data.column import Column
+from kernlogit._tables import column_types as types
 from kernlogit._tables.inference import read_table
 
 from .frames import pl
@@ -371,3 +373,27 @@ def test_kinds_overrides_and_is_checked():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             kl.learn(X, y, kinds=wrong)
+
+
+# For each type: one of it, and cells of which it reads most.
+SAMPLES = {
+    "number": (types.Number(",", "kg", factors=(("kg", 1.0), ("g", 1e-3))), ["1,5 kg", "900 g"]),
+    "first number": (types.FirstNumber(), ["room 12", "-3 below", "none"]),
+    "date": (types.Date(order="day first"), ["01/02/2024", "13/02/2024 08:30"]),
+    "category": (types.Category(("a", "b"), is_open=True), ["a", "B", "new"]),
+    "pattern": (types.Pattern(("#A", "# day")), ["21A", "3 day", "other"]),
+    "ordinal": (types.Ordinal(("low", "high")), ["high", "low"]),
+    "text": (types.Text(), ["so  good", "bad"]),
+    "sequence": (types.BioSequence("dna"), ["acgt", "AC-T"]),
+    "vector": (types.Vector(2), [[1, 2], "[3, 4]"]),
+    "unused": (types.Ignored(), ["a", 1]),
+}
+
+
+@pytest.mark.parametrize("name", types._BY_NAME)
+def test_each_type_reads_its_own_centers_as_it_wrote_them(name):
+    kind, cells = SAMPLES[name]
+    first = kind.read(Column(np.fromiter([*cells, None], object)))
+    again = types.from_description(kind.described()).read(Column(kind.cells(*first[:2])))
+    assert name == "unused" or len(set(first.values[:2])) == 2 != np.isnan(first.values[:2]).sum()
+    assert_array_equal(again.values, first.values)

@@ -76,6 +76,14 @@ def test_the_reference_is_fresh():
     assert is_fresh, "run make api"
 
 
+def test_the_page_on_kernels_lists_each_built_in_one():
+    page = make_api.PAGE.with_name("kernels.md").read_text("utf-8")
+    things = (getattr(kl, name) for name in kl.__all__ if name != "Kernel")
+    kernels = [x.__name__ for x in things if isinstance(x, type) and issubclass(x, kl.Kernel)]
+    assert len(kernels) > 10
+    assert [name for name in kernels if f"api.md#{name.lower()})" not in page] == []
+
+
 def test_the_reference_names_everything_public():
     names = {name for name in dir(kl) if not name.startswith("_")} - {"plot", "dask"}
     names |= {"KernelLogisticRegression", "KernelLogisticRegressionCV", "dask.fit", "plot.search"}

@@ -165,3 +165,14 @@ def test_known_patients_keep_their_effects_though_new_ones_were_held_out():
         for rows in (ordered, shuffled)
     ]
     assert losses[0] < 1.05 * losses[1]
+
+
+def test_runs_do_not_move_C_when_other_rows_were_held_out():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"patient": np.arange(1200) // 10, "dose": rng.normal(size=1200)})
+    y = X.dose > rng.logistic(size=1200)
+    found, told = (
+        kl.learn(X[:1000], y[:1000], validation=(X[1000:], y[1000:]), groups=groups).C
+        for groups in (None, False)
+    )
+    assert found == pytest.approx(told, rel=0.3)

@@ -151,11 +151,11 @@ def test_the_scores_are_a_shrunk_fit_plus_the_trees(boosted):
 @pytest.mark.parametrize(("n_classes", "n_landmarks"), [(2, None), (18, 60)])
 def test_they_join_an_exact_fit_and_many_classes(n_classes, n_landmarks):
     rng = np.random.default_rng(0)
-    X, nodes = rng.random((7000, 8)), np.zeros(7000, int)
-    for _ in range(6):  # the label is the leaf of one tree, whose sharp edges a kernel blurs
-        columns, cuts = rng.integers(8, size=64)[nodes], rng.uniform(0.3, 0.7, 64)[nodes]
+    X, nodes = rng.random((7000, 16)), np.zeros(7000, int)
+    for _ in range(8):  # the label is the leaf of one tree, whose sharp edges a kernel blurs
+        columns, cuts = rng.integers(16, size=256)[nodes], rng.uniform(0.3, 0.7, 256)[nodes]
         nodes = 2 * nodes + (X[np.arange(7000), columns] > cuts)
-    y = rng.permutation(64)[nodes] % n_classes
+    y = rng.permutation(256)[nodes] % n_classes
     model = kl.learn(X[:6000], y[:6000], n_landmarks=n_landmarks)
     losses = [
         log_loss(y[6000:], each.predict_proba(X[6000:]), labels=model.classes)

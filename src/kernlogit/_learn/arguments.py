@@ -49,8 +49,8 @@ class Arguments(NamedTuple):
     progress: bool
 
 
-class Table(NamedTuple):
-    """What the arguments say. For `groups` and `times`, None means that the rows must show it."""
+class Task(NamedTuple):
+    """The arguments, once read. For `groups` and `times`, None means that the rows must show it."""
 
     data: Dataset
     is_filled: Array  # a mask of the user's rows: those in `data`, which are not empty
@@ -64,7 +64,7 @@ class Table(NamedTuple):
     term_kinds: list[str]  # the blocks of text that there is room for
 
 
-def read(given: Arguments, options: Options) -> Table:
+def read(given: Arguments, options: Options) -> Task:
     named = {name: getattr(given, name) for name in ("y", "sample_weight", "groups", "time")}
     # Explicit splits count the empty rows too.
     frame, by_row, is_filled = read_rows(given.X, named, isinstance(given.cv, int | None))
@@ -93,7 +93,7 @@ def read(given: Arguments, options: Options) -> Table:
         raise ValueError("time chooses the held-out rows, and so do cv and validation; pass one")
     if given.cv is not None and given.validation is not None:
         raise ValueError("cv and validation both choose the held-out rows; pass one")
-    return Table(
+    return Task(
         data,
         is_filled,
         own_kernels(rows, {p: kind for p, kind in asked.items() if isinstance(kind, Kernel)}),

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 # The steps for two classes and `_POOL_ROWS` rows. They go as the roots of the rows and classes.
 _STEPS = 34
-# A small table gets a step for every two rows to a column, within these bounds.
-_FEWEST_STEPS = 10, 20
+# A small table gets more, up to this number: one for every two rows to a column.
+_SMALL_TABLE_STEPS = 20
 # Batches come from at most this number of rows. More would let the gradient swamp the priors.
 _POOL_ROWS = 5000
 # The same beside a column with a kernel of its own, whose values are all computed first.
@@ -115,8 +115,8 @@ def count_steps(split: Split) -> int:
     steps = _STEPS * math.sqrt(min(n_rows / _POOL_ROWS, 1) * (n_classes - 1))
     table = split.train.schema
     assert isinstance(table, TableSchema)
-    fewest = np.clip(n_rows / len(table.used) / 2, *_FEWEST_STEPS)
-    return round(max(fewest, steps))
+    for_small = min(n_rows / len(table.used) / 2, _SMALL_TABLE_STEPS)
+    return math.ceil(max(for_small, steps))
 
 
 class Ascent:

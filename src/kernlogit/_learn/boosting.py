@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -86,18 +86,17 @@ def tried(trial: TrialFit, seed: int) -> Boosting | None:
     scores, which leaves them room to correct the fit where it is sure of itself and wrong.
     """
     split = trial.split
-    if len(split.train) < _FEWEST_ROWS or not (
-        trial.learned.table.features and len(split.held_out)
-    ):
+    if len(split.train) < _FEWEST_ROWS or not (trial.learned.main.features and len(split.held_out)):
         return None
     variance = _own_variance(trial)
-    grower = _Grower(ranks_of(trial.learned.table), [split.train.rows, split.held_out.rows])
+    grower = _Grower(ranks_of(trial.learned.main), [split.train.rows, split.held_out.rows])
     needed = (1 - WORTHWHILE_FRACTION) * trial.nats - _CHANCE_NATS
-    searches = (
-        _search(trial, grower, Growth(0, variance, each), seed) for each in (1, _FIT_FACTOR)
-    )
-    plain = next((found for found in next(searches) if found.nats < needed), None)
-    return plain and min(plain, *next(searches), key=lambda found: found.nats)
+    plain = _search(trial, grower, Growth(0, variance, 1.0), seed)
+    helpful = next((found for found in plain if found.nats < needed), None)
+    if helpful is None:
+        return None
+    shrunk = _search(trial, grower, Growth(0, variance, _FIT_FACTOR), seed)
+    return min(chain([helpful], shrunk), key=lambda found: found.nats)
 
 
 def _search(trial: TrialFit, grower: _Grower, growth: Growth, seed: int) -> Iterator[Boosting]:

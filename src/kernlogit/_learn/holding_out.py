@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from .._fit.predictor import HeldOutScores
 from .._tables.column_types import Date
 from .._tables.table import TableRows, TableSchema
 from . import related_rows
-from .arguments import Table
+from .arguments import Task
 from .observations import Observations
 
 # Of a larger table, less than a fold is held out.
@@ -73,26 +74,27 @@ class _Keys(NamedTuple):
     column: int | None = None
 
 
-def hold_out(table: Table, observed: Observations, seed: int) -> Split:
+def hold_out(task: Task, observed: Observations, seed: int) -> Split:
+    """By the first that applies: validation, the splits of cv, time, groups, or chance."""
     sample = observed.sample
-    groups = _groups(table, observed)
-    times = _times(table, observed)
-    n_folds = max(splits.DEFAULT_FOLDS, len(sample) // _MOST_HELD_OUT_ROWS)
-    n_folds = table.folds if isinstance(table.folds, int) else n_folds
-    is_late = None
+    groups = _groups(task, observed)
+    times = _times(task, observed)
+    n_folds = max(splits.DEFAULT_FOLDS, math.ceil(len(sample) / _MOST_HELD_OUT_ROWS))
+    n_folds = task.folds if isinstance(task.folds, int) else n_folds
+    is_late = run_column = None
     if times:
-        given = groups.values if groups and table.groups is not None else None
+        given = groups.values if groups and task.groups is not None else None
         is_late = _latest(times.values, given, n_folds, seed)
-        if table.times is None and not 0 < is_late.mean() <= _MOST_LATE_FRACTION:
+        if task.times is None and not 0 < is_late.mean() <= _MOST_LATE_FRACTION:
             times = is_late = None
         elif is_late.all():
             raise ValueError("time is the same in every row, so no rows are later than others")
-    if table.validation is not None:
+    if task.validation is not None:
         train = np.arange(len(sample))
         test = np.arange(0)
         method = "the rows in validation"
-    elif isinstance(table.folds, list):
-        train, test = among_observations(table, observed)[-1]
+    elif isinstance(task.folds, list):
+        train, test = among_observations(task, observed)[-1]
         method = "the last split of cv"
     elif times and is_late is not None:
         train = np.flatnonzero(~is_late)
@@ -102,12 +104,13 @@ def hold_out(table: Table, observed: Observations, seed: int) -> Split:
         together = groups.values if groups else np.arange(len(sample))
         train, test = splits.stratified(sample, together, n_folds, seed)[-1]
         method = f"whole groups, {groups.words}" if groups else "rows at random"
+        run_column = groups.column if groups else None
     chosen = train
     (train, test) = splits.with_every_class(sample, train, test)
     factors = np.ones(len(train))
-    if np.count_nonzero(sample[chosen].totals) > 1 and (times or isinstance(table.folds, list)):
+    if np.count_nonzero(sample[chosen].totals) > 1 and (times or isinstance(task.folds, list)):
         factors[np.bincount(chosen, minlength=len(sample))[train] == 0] = _LATE_CLASS_WEIGHT
-    held_out = _copied(sample[test]) if table.validation is None else table.validation
+    held_out = _copied(sample[test]) if task.validation is None else task.validation
     shared = [groups.values] if groups else []
     shared += [_days(times.values)] if times else []
     return Split(
@@ -117,28 +120,28 @@ def hold_out(table: Table, observed: Observations, seed: int) -> Split:
         factors[:, np.newaxis] * observed.evidence[train],
         tuple(each[train] for each in shared if len(np.unique(each)) < len(each)),
         method,
-        groups.column if groups else None,
+        run_column,
     )
 
 
-def among_observations(table: Table, observed: Observations) -> list[splits.Split]:
+def among_observations(task: Task, observed: Observations) -> list[splits.Split]:
     """The user's splits. The copies of a row go where the first of them does."""
-    assert isinstance(table.folds, list)
-    if not table.folds:
+    assert isinstance(task.folds, list)
+    if not task.folds:
         raise ValueError("cv has no split")
 
     def among(rows: Array) -> Array:
-        return np.flatnonzero(np.bincount(rows, minlength=len(table.data))[observed.sources])
+        return np.flatnonzero(np.bincount(rows, minlength=len(task.data))[observed.sources])
 
-    return [(among(train), among(test)) for train, test in table.folds]
+    return [(among(train), among(test)) for train, test in task.folds]
 
 
-def _groups(table: Table, observed: Observations) -> _Keys | None:
-    if isinstance(table.groups, np.ndarray):
-        return _Keys(table.groups[observed.sources], "as in groups")
-    if table.groups is False:
+def _groups(task: Task, observed: Observations) -> _Keys | None:
+    if isinstance(task.groups, np.ndarray):
+        return _Keys(task.groups[observed.sources], "as in groups")
+    if task.groups is False:
         return None
-    rows = _in_order(table, observed)
+    rows = _in_order(task, observed)
     if (place := related_rows.runs(rows)) is not None:
         sets = related_rows.sets_of_equal(observed.sample.rows.dense()[:, place])
         return _Keys(
@@ -151,12 +154,12 @@ def _groups(table: Table, observed: Observations) -> _Keys | None:
     return None
 
 
-def _times(table: Table, observed: Observations) -> _Keys | None:
-    if isinstance(table.times, np.ndarray):
-        return _Keys(table.times[observed.sources], "by time")
-    if table.times is False:
+def _times(task: Task, observed: Observations) -> _Keys | None:
+    if isinstance(task.times, np.ndarray):
+        return _Keys(task.times[observed.sources], "by time")
+    if task.times is False:
         return None
-    rows = _in_order(table, observed)
+    rows = _in_order(task, observed)
     if (place := related_rows.date_order(rows)) is None:
         return None
     assert isinstance(rows.table.columns[place], Date)
@@ -168,13 +171,13 @@ def _label(rows: TableRows, reading: int) -> str:
     return checks.column_label(rows.owners[reading], rows.names)
 
 
-def _in_order(table: Table, observed: Observations) -> TableRows:
+def _in_order(task: Task, observed: Observations) -> TableRows:
     """The rows as the user gave them; but of copies that lie together, only one."""
-    rows = table.data.weighted_rows().rows
+    rows = task.data.weighted_rows().rows
     assert isinstance(rows, TableRows)
-    if observed.data is table.data and len(observed.sample) < len(rows):
+    if observed.data is task.data and len(observed.sample) < len(rows):
         return rows  # a sample of them would break up the runs
-    return table.data.rows[np.sort(observed.sources)]  # type: ignore[return-value]
+    return task.data.rows[np.sort(observed.sources)]  # type: ignore[return-value]
 
 
 def _latest(times: Array, groups: Array | None, n_folds: int, seed: int) -> Array:
@@ -229,17 +232,17 @@ def held_out_scores(split: Split, scores: Array) -> HeldOutScores | None:
     )
 
 
-def held_out_proba(table: Table, observed: Observations, split: Split, scores: Array) -> Array:
+def held_out_proba(task: Task, observed: Observations, split: Split, scores: Array) -> Array:
     """(the user's rows, classes), with NaN in the rows that were not held out."""
-    out = np.full((len(table.is_filled), len(table.data.classes)), np.nan)
-    if table.validation is None:
+    out = np.full((len(task.is_filled), len(task.data.classes)), np.nan)
+    if task.validation is None:
         proba = np.zeros((len(scores), out.shape[1]))
         proba[:, split.train.present] = probabilities(scores)
         places = np.full(len(observed.sample), -1)
         places[split.held_out_observations] = np.arange(len(scores))
         rows, observations = observed.members
         is_held = places[observations] >= 0
-        out[np.flatnonzero(table.is_filled)[rows[is_held]]] = proba[places[observations[is_held]]]
+        out[np.flatnonzero(task.is_filled)[rows[is_held]]] = proba[places[observations[is_held]]]
     return out
 
 

@@ -14,7 +14,8 @@ from .._data.dataset import WeightedSample
 from .._data.rows import spread
 from .._fit.shuffling import partners, shuffled_scores
 from .._tables.column_types import Category, ColumnType, Number
-from .related_rows import SIGNIFICANCE, differ_by_range, shared_effect
+from .._tables.column_types.categories import MISSING, UNSEEN
+from .related_rows import FEW_LEVELS, SIGNIFICANCE, differ_by_range, shared_effect
 from .trial import WORTHWHILE_FRACTION, TrialFit
 from .working_kernel import Learned
 
@@ -23,32 +24,34 @@ _SHUFFLED_VALUES = 5e5
 # The bounds on those rows.
 _FEWEST_SHUFFLED_ROWS = 32
 _MOST_SHUFFLED_ROWS = 1000
-# Among more different cells than this, a common one must fill the fraction of the rows below.
-_FEW_LEVELS = 30
-# Of the rows.
-_COMMON_FRACTION = 0.05
-# Any common cell fills this number of rows, or in a small table a fraction of them.
+# A cell is common, and so identifies no one, if it fills this number of rows.
 _COMMON_ROWS = 10
-# Of the rows.
+# In a small table it is enough to fill this fraction of them.
 _SMALL_TABLE_FRACTION = 0.2
+# In a column of more different cells than this, a common one must also fill `_COMMON_FRACTION`.
+_MANY_CELLS = 30
+_COMMON_FRACTION = 0.05
 # Whole numbers may identify someone if most rare ones have this number of significant digits.
 _LONG_NUMBER_DIGITS = 5
 
 
 def without_idle_columns(trial: TrialFit, learned: Learned, rng: np.random.Generator) -> Learned:
-    """`learned` is the trial's kernel, with any blocks that have joined it since."""
+    """`learned` without the columns that hardly move the trial's scores on its training rows."""
     idle = _idle_columns(trial, rng) - learned.columns_in_blocks
     return learned.only(learned.columns - idle | _imputing(learned, idle))
 
 
 def without_identifiers(trial: TrialFit, learned: Learned) -> Learned:
-    """`learned` is the trial's kernel, with any blocks that have joined it since."""
+    """`learned` without the rare cells of each column in which they show no gain.
+
+    It is the trial's kernel, with any blocks that have joined it since.
+    """
     values = trial.split.train.rows.dense()
-    kinds = learned.table.schema.columns
+    kinds = learned.main.schema.columns
     evidence = trial.split.evidence
     residuals = evidence - np.outer(evidence.sum(axis=1), evidence.sum(axis=0) / evidence.sum())
     missed = trial.split.train.loss().at(trial.training_scores).residuals
-    compared = {feature.column for feature in learned.table.features}
+    compared = {feature.column for feature in learned.main.features}
     for column in sorted(learned.columns.union(learned.derived.values())):
         common = _common_cells(values[:, column], kinds[column])
         if common is None:
@@ -67,12 +70,12 @@ def without_identifiers(trial: TrialFit, learned: Learned) -> Learned:
 
 def _imputing(learned: Learned, idle: set[int]) -> set[int]:
     """The columns that fill in the missing numbers of one that is not idle."""
-    features = learned.table.features
+    features = learned.main.features
     return {each.imputation[0] for each in features if each.imputation and each.column not in idle}
 
 
 def _idle_columns(trial: TrialFit, rng: np.random.Generator) -> set[int]:
-    """Shuffling a column loses twice what leaving it out would."""
+    """The least useful columns, for as long as they gain nothing worthwhile together."""
     train = trial.split.train
     columns = trial.learned.columns
     count = _SHUFFLED_VALUES / max(1, len(trial.function.coef) * len(columns))
@@ -91,6 +94,7 @@ def _idle_columns(trial: TrialFit, rng: np.random.Generator) -> set[int]:
     nats = np.zeros(len(moves))
     for column in columns:
         move = moves[rows.owners[column]]  # all readings of a column are shuffled together
+        # The loss is half of this square, and shuffling loses twice what leaving out would.
         nats[column] = factors @ np.sum(move * curvature.times(move), axis=1) / 4
     # Cells that seldom differ have had little chance to show what they do.
     nats = np.where(variety > 0, nats / np.square(variety).clip(1e-9), np.inf)
@@ -102,11 +106,11 @@ def _idle_columns(trial: TrialFit, rng: np.random.Generator) -> set[int]:
 
 def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
     """Of a column whose other cells might identify someone, and else None."""
-    if not isinstance(kind, (Category, Number)) or (cells[:_FEW_LEVELS] % 1 > 0).any():
+    if not isinstance(kind, (Category, Number)) or (cells[:FEW_LEVELS] % 1 > 0).any():
         return None
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     fewest_rows = max(2, min(_COMMON_ROWS, _SMALL_TABLE_FRACTION * len(cells)))
-    fraction = _COMMON_FRACTION if len(values) > _FEW_LEVELS else 0
+    fraction = _COMMON_FRACTION if len(values) > _MANY_CELLS else 0
     is_common = counts >= max(fraction * len(cells), fewest_rows)
     if isinstance(kind, Category):
         common = values[is_common & (values >= 0)]
@@ -114,13 +118,13 @@ def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
     rare = np.abs(values[~is_common])
     if (rare % 1).any():
         return None
-    sample = rare[spread(len(rare), _FEW_LEVELS)]
+    sample = rare[spread(len(rare), _MANY_CELLS)]
     is_long = [len(f"{each:.0f}".rstrip("0")) >= _LONG_NUMBER_DIGITS for each in sample]
     return values[is_common] if sum(is_long) > len(sample) / 2 else None
 
 
 def _is_rare(cells: Array, common: Array) -> Array:
-    return np.asarray(~np.isin(cells, common) & ~np.isnan(cells) & (cells != -1) & (cells != -2))
+    return np.asarray(~np.isin(cells, [*common, MISSING, UNSEEN]) & ~np.isnan(cells))
 
 
 def _labels_differ(cells: Array, residuals: Array, kind: ColumnType) -> bool:

@@ -18,7 +18,7 @@ _MOST_MIXED_NUMBERS = 128
 # The distance between two levels before any scale, as in one-hot columns.
 _LEVEL_DISTANCE = 2.0
 # How far a unit of a parameter moves the log of a feature's scale.
-_FEATURE_STEP = 1.5
+_FEATURE_STEP = 1.25
 # How far it moves a row of the mixing matrix.
 _MIXING_STEP = 0.7
 # Added to the numbers' variance in each direction, which limits how far a step is stretched.

@@ -47,7 +47,10 @@ _DIGIT_DATE_RANGE = 19_000_101, 21_001_231
 
 
 def with_readings(frame: Frame, data: Dataset, settled: Collection[int]) -> Dataset:
-    """And without row numbers. The columns that are `settled` keep the one reading they have."""
+    """The data with its columns' further readings, and with any row numbers ignored.
+
+    The columns that are `settled` keep the one reading that they have.
+    """
     rows = data.rows
     assert isinstance(rows, TableRows)
     table = rows.table
@@ -66,11 +69,10 @@ def with_readings(frame: Frame, data: Dataset, settled: Collection[int]) -> Data
                 kinds[place] = Ignored(True, reason=IDENTIFIER)
                 continue
             for kind, is_derived in _readings(main, values, frame, place, data, weighted):
-                if type(kind) is Text:  # it becomes the main reading
-                    kinds[place] = kind
-                    kind = main
-                if not isinstance(kind, Ignored):
-                    kinds.append(kind)
+                # Tokens take the main place, where the blocks of text look for them.
+                kinds[place], further = (kind, main) if type(kind) is Text else (kinds[place], kind)
+                if not isinstance(further, Ignored):
+                    kinds.append(further)
                     extras.append(Extra(place, is_derived))
     if tuple(kinds) == table.columns:
         return data
@@ -102,7 +104,8 @@ def _readings(
         if (pattern := _of_odd_cells(main, column)).levels:
             yield pattern, False
         return
-    # New cells of a column that repeats are few. Left unread, they let an ONNX graph look it up.
+    # A derived reading is computed from the main one's level, so an ONNX graph can look it up. It
+    # is missing for a new level, but those are few in a column that repeats.
     is_derived = isinstance(main, Category) and main.is_open and column.repeats
     texts, residuals = _different_cells(column, data[weighted])
     for kind in _telling(texts, residuals, tries_tokens=not (is_derived or type(main) is Text)):

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._base import parallel
 from .._base.messages import progress_bar
-from .._base.types import Array
+from .._base.types import EPSILON, Array
 from .._data.dataset import WeightedSample
 from .._fit.landmarks import more_landmarks
 from .._fit.options import Options
@@ -22,7 +22,7 @@ from .._fit.predictor import Expansion, Fit
 from .._fit.workspace import most_landmarks
 from .._tables.table import TableRows
 from . import boosting, holding_out, leaving_out, sizes, sparse_part
-from .arguments import Arguments, Table, read
+from .arguments import Arguments, Task, read
 from .ascent import Ascent, count_steps
 from .encoding import Encoding
 from .final import fit_all, with_vocabularies
@@ -37,8 +37,6 @@ from .working_kernel import Learned
 _LATER_STAGES = 4
 # The log of the factor by which a second attempt narrows the kernel's start.
 _NARROWING = 1.5
-# Added to each row's error as the first landmarks are drawn, so that any row may be one.
-_LEAST_ERROR = 0.005
 # If the held-out rows move the log of C by more than this, the trial is fitted again.
 _LARGE_LOG_MOVE = 1.5
 # On an exact fit's C, if groups were only guessed at. New groups lose little, and known ones gain.
@@ -56,12 +54,12 @@ _MOST_ROW_VARIANCE = 6.0
 def learn(given: Arguments, options: Options) -> Fit:
     with parallel.limit(options.n_threads):
         rng = np.random.default_rng(options.seed)
-        table = read(given, options)
-        observed = observe(table.data, table.groups is None, rng)
-        split = hold_out(table, observed, options.seed)
+        task = read(given, options)
+        observed = observe(task.data, task.groups is None, rng)
+        split = hold_out(task, observed, options.seed)
         total = count_steps(split) + _LATER_STAGES
         with progress_bar(given.progress, "learn", " steps", total) as show:
-            stages = Stages(table, observed, options, rng, show)
+            stages = Stages(task, observed, options, rng, show)
             first = stages.first_trial(split)
             trial = stages.full_trial(first)
             choice = stages.settle(first, trial)
@@ -82,7 +80,7 @@ class Choice(NamedTuple):
 class Stages:
     """What all the stages share. `learn` calls the four public methods in their order here."""
 
-    table: Table
+    task: Task
     observed: Observations
     options: Options
     rng: np.random.Generator
@@ -99,8 +97,8 @@ class Stages:
         cells = rows.dense()
         weights = split.evidence.sum(axis=1)
         encoding = Encoding.of(rows.table, cells, weights, sparse_part.uncompared_columns(rows))
-        encoding = with_ramps(encoding, self.table.directions, cells, split.evidence)
-        ascent = Ascent(screened(encoding, split), self.table.own, split, self.rng)
+        encoding = with_ramps(encoding, self.task.directions, cells, split.evidence)
+        ascent = Ascent(screened(encoding, split), self.task.own, split, self.rng)
         trial = self._on_few_centers(split, ascent.pool, *ascent.run(0.0, self.show))
         if trial.is_near_chance and encoding.numbers:
             narrow = ascent.run(_NARROWING, lambda _: None)
@@ -112,13 +110,13 @@ class Stages:
     def full_trial(self, first: TrialFit) -> TrialFit:
         """With the blocks that the first one's residuals call for, unless they do harm."""
         learned = first.learned
-        if blocks := sparse_part.proposed_blocks(first, self.table.term_kinds):
+        if blocks := sparse_part.proposed_blocks(first, self.task.term_kinds):
             learned = sparse_part.with_variances(first, blocks, self.options)
         trial = self._on_enough_centers(first, learned)
         # No held-out row can show what the effects of the known groups gain.
         of_groups = ("levels", (first.split.run_column,))
-        without = first.learned.with_blocks(x for x in learned.table.blocks if x[:2] == of_groups)
-        if learned.table.blocks != without.table.blocks and trial.nats > first.nats:
+        without = first.learned.with_blocks(x for x in learned.main.blocks if x[:2] == of_groups)
+        if learned.main.blocks != without.main.blocks and trial.nats > first.nats:
             trial = self._on_enough_centers(first, without)
         self.show(f"trial: {trial.described}")
         return trial
@@ -133,12 +131,13 @@ class Stages:
             size = None
         if learned == first.learned and size == self._sizes.first:
             return first
-        split = first.split.under(learned.table.schema)
+        split = first.split.under(learned.main.schema)
         start = _under(first.function, learned)
         landmarks = more_landmarks(split.train, size, start, self.options.seed) if size else None
         C = expected_C(first, first)
-        is_near = size or not first.size
-        return TrialFit.fit(split, learned, C, landmarks, self.options, start if is_near else None)
+        # Landmarks are a poor start for an exact fit.
+        warm = start if size or not first.size else None
+        return TrialFit.fit(split, learned, C, landmarks, self.options, warm)
 
     def settle(self, first: TrialFit, trial: TrialFit) -> Choice:
         """The scale, and then the trees. Without trees, the columns that the kernel ignores go."""
@@ -146,16 +145,16 @@ class Stages:
         learned = trial.learned
         landmarks = trial.function.centers.rows if trial.size else None
         C, learned, move = rescaled(trial, expected_C(first, trial))
-        if isinstance(self.table.folds, list):
-            folds = among_observations(self.table, self.observed)
-            sample = under(self.observed.sample, learned.table.schema)
+        if isinstance(self.task.folds, list):
+            folds = among_observations(self.task, self.observed)
+            sample = under(self.observed.sample, learned.main.schema)
             C = best_over(folds, sample, learned.kernel, landmarks, C, self.options)
         if max(move, abs(math.log(C / trial.C))) > _LARGE_LOG_MOVE:
             trial = TrialFit.fit(split, learned, C, landmarks, self.options, trial.function)
             C, learned, _ = rescaled(trial, C)
         if split.run_column is not None and not trial.size:
             C *= _KNOWN_GROUP_FACTOR
-        warn_if_contradicted(trial, self.table.directions)
+        warn_if_contradicted(trial, self.task.directions)
         trees = boosting.tried(trial, self.options.seed)
         if not trees:
             learned = leaving_out.without_idle_columns(first, learned, self.rng).forgetting_unused()
@@ -170,12 +169,12 @@ class Stages:
         size = choice.trial.size
         seed = self.options.seed
         learned = self._for_all_rows(choice)
-        data = under(observed.data, learned.table.schema)
+        data = under(observed.data, learned.main.schema)
         start = _under(choice.trial.function, learned)
         landmarks = more_landmarks(data, size, start, seed) if size else None
         growth = choice.trees and choice.trees.growth
         fit = fit_all(
-            self.table.data,
+            self.task.data,
             observed,
             learned.kernel,
             choice.C,
@@ -189,7 +188,7 @@ class Stages:
         assert fit.training is not None
         return fit._replace(
             held_out_log_loss=split.mean_loss(choice.scores),
-            held_out_proba=holding_out.held_out_proba(self.table, observed, split, choice.scores),
+            held_out_proba=holding_out.held_out_proba(self.task, observed, split, choice.scores),
             training=fit.training._replace(
                 held_out=holding_out.held_out_scores(split, choice.scores)
             ),
@@ -202,7 +201,7 @@ class Stages:
         drawn_from = split.train[pool]
         landmarks = None
         if size := self._sizes.first:
-            chances = drawn_from.weights * (errors + _LEAST_ERROR)
+            chances = drawn_from.weights * (errors + EPSILON)
             times = WeightedSample.times_of(chances, self.options.seed)
             landmarks = WeightedSample(drawn_from.rows, times).cut_to(size).rows
         C = first_C(split.evidence.shape[1])
@@ -212,14 +211,14 @@ class Stages:
         """With the words of the held-out rows too, and any effects of single rows."""
         learned = choice.learned
         observed = self.observed
-        learned = learned.changed(blocks=with_vocabularies(learned.table.blocks, observed))
+        learned = learned.changed(blocks=with_vocabularies(learned.main.blocks, observed))
         # They match a heavy row, or a copied one, without bending to it everywhere.
         variance = min(_ROW_VARIANCE_PER_FRACTION * observed.copied_fraction, _MOST_ROW_VARIANCE)
         if observed.has_heavy_row:
             variance = _MOST_ROW_VARIANCE
         elif choice.trial.size or not self._has_hard_copies(choice.trial):
             return learned
-        return replace(learned, table=learned.table._with_row_effects(variance / choice.C))
+        return replace(learned, main=learned.main._with_row_effects(variance / choice.C))
 
     def _has_hard_copies(self, trial: TrialFit) -> bool:
         """Whether new rows will copy training rows whose labels cannot be predicted otherwise."""
@@ -229,15 +228,15 @@ class Stages:
     @property
     def _sizes(self) -> sizes.Sizes:
         return sizes.Sizes(
-            self.table.n_landmarks,
+            self.task.n_landmarks,
             int(np.count_nonzero(self.observed.data.weights)),
             self.observed.evidence.shape[1],
             most_landmarks(self.options.local_memory / 2),
-            may_be_exact=not self.table.directions,
+            may_be_exact=not self.task.directions,
         )
 
 
 def _under(function: Expansion, learned: Learned) -> Expansion:
     """A start for a fit whose table has fewer columns or levels in use."""
     centers = function.centers
-    return function._replace(centers=centers.like(learned.table.schema.adopted(centers.rows)))
+    return function._replace(centers=centers.like(learned.main.schema.adopted(centers.rows)))

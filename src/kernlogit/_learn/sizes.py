@@ -13,9 +13,9 @@ from .._gram import blocks
 from .._gram.cholesky import Basis
 from .trial import TrialFit
 
-# The first trial has this number of landmarks, and no model has fewer.
+# The first trial has this number of landmarks, and "auto" never chooses fewer.
 FIRST_LANDMARKS = 160
-# They are enough if they miss under this fraction of the loss. The real gain is a quarter of it.
+# They are enough if `missed_fraction` is under this. An exact fit then gains about 0.4%.
 _ALLOWED_FRACTION = 0.015
 # Past this number of rows, centers cost more, so the allowance grows as the root of the rows.
 _CHEAP_ROWS = 3000

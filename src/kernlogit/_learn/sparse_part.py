@@ -89,7 +89,7 @@ def _level_columns(trial: TrialFit, rows: TableRows) -> list[tuple[int, ...]]:
     values = rows.dense()
     kinds = rows.table.columns
     sizes = {}
-    ordered = {block.columns[0] for block in trial.learned.table.blocks}  # the monotone columns
+    ordered = {block.columns[0] for block in trial.learned.main.blocks}  # the monotone columns
     single = []
     for place, kind in enumerate(kinds):
         cells = values[:, place]

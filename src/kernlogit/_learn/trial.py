@@ -107,7 +107,7 @@ def first_C(n_classes: int) -> float:
 
 
 def expected_C(first: TrialFit, trial: TrialFit) -> float:
-    """The cleaner the labels, the more timid is a fit at the mode."""
+    """The first trial's C, raised if `trial` shows clean labels: fits of those are too timid."""
     unexplained = min(max(trial.unexplained, _LEAST_UNEXPLAINED), _NOISY)
     return first.C * math.sqrt(_NOISY / unexplained)
 
@@ -116,13 +116,13 @@ def rescaled(trial: TrialFit, likely_C: float) -> tuple[float, Learned, float]:
     """C and the blocks' amplitudes, as the held-out rows move them; and the largest log move."""
     learned = trial.learned
     parts = [trial.scores]
-    if len(trial.scores) and any(each.kind != "ramps" for each in learned.table.blocks):
+    if len(trial.scores) and any(each.kind != "ramps" for each in learned.main.blocks):
         linear = trial.function.linear_scores(trial.split.held_out.rows)
         parts = [trial.scores - linear, linear]
     moves = _log_factors(trial.split.loss, parts, math.log(likely_C / trial.C))
     if len(parts) > 1:
         factor = math.exp(moves[1] - moves[0])
-        blocks = (x._replace(amplitude=factor * x.amplitude) for x in learned.table.blocks)
+        blocks = (x._replace(amplitude=factor * x.amplitude) for x in learned.main.blocks)
         learned = learned.changed(blocks=tuple(blocks))
     return trial.C * math.exp(moves[0]), learned, float(np.abs(moves).max())
 

@@ -28,60 +28,63 @@ from .encoding import imputed_from
 
 @dataclass(frozen=True)
 class Learned:
-    """The kernel while `learn` works on it: that of the table, plus those of single columns."""
+    """The kernel while `learn` works on it: the `main` one, plus those of single columns.
 
-    table: _LearnedKernel
+    A column here is a position among the table's readings.
+    """
+
+    main: _LearnedKernel
     own: tuple[tuple[int, Kernel], ...] = ()  # each with the position of its column
 
     @cached_property
     def kernel(self) -> Kernel:
-        return sum((kernel for _, kernel in self.own), self.table)
+        return sum((kernel for _, kernel in self.own), self.main)
 
     def changed(self, **fields: object) -> Learned:
-        return replace(self, table=replace(self.table, **fields))  # type: ignore[arg-type]
+        return replace(self, main=replace(self.main, **fields))  # type: ignore[arg-type]
 
     def with_blocks(self, blocks: Iterable[SparseBlock]) -> Learned:
-        every = sorted((*self.table.blocks, *blocks), key=lambda block: KINDS.index(block.kind))
+        every = sorted((*self.main.blocks, *blocks), key=lambda block: KINDS.index(block.kind))
         return self.changed(blocks=tuple(every))
 
     @property
     def columns_in_blocks(self) -> set[int]:
-        return {column for block in self.table.blocks for column in block.columns}
+        return {column for block in self.main.blocks for column in block.columns}
 
     @property
     def columns(self) -> set[int]:
         """Those that it looks at."""
-        in_features = (feature.column for feature in self.table.features)
+        in_features = (feature.column for feature in self.main.features)
         return {*in_features, *self.columns_in_blocks, *(column for column, _ in self.own)}
 
     @property
     def derived(self) -> dict[int, int]:
         """Its readings that are derived from a main one, and that one's position."""
-        table = self.table.schema
+        table = self.main.schema
         used = self.columns
         numbered = enumerate(table.extras, table.n_columns)
         return {place: x.column for place, x in numbered if x.is_derived and place in used}
 
     def only(self, columns: Collection[int]) -> Learned:
         """The same kernel as if all rows agreed in the other columns."""
-        kept = np.array([feature.column in columns for feature in self.table.features], bool)
-        blocks = tuple(each for each in self.table.blocks if set(each.columns) <= set(columns))
+        kept = np.array([feature.column in columns for feature in self.main.features], bool)
+        blocks = tuple(each for each in self.main.blocks if set(each.columns) <= set(columns))
         own = tuple(pair for pair in self.own if pair[0] in columns)
-        if kept.all() and (blocks, own) == (self.table.blocks, self.own):
+        if kept.all() and (blocks, own) == (self.main.blocks, self.own):
             return self
         return replace(self._only_features(kept).changed(blocks=blocks), own=own)
 
     def _only_features(self, kept: Array) -> Learned:
-        features = list(compress(self.table.features, kept))
+        features = list(compress(self.main.features, kept))
         columns = {feature.column for feature in features if feature.knots}
         return self.changed(
             features=tuple(imputed_from(features, columns)),
-            parts=tuple(_part_of(part, kept) for part in self.table.parts),
+            parts=tuple(_part_of(part, kept) for part in self.main.parts),
         )
 
     def without_rare_cells(self, column: int, common: Array, cells: Array) -> Learned:
         """It then tells only the `common` cells, the missing ones and the rest apart."""
-        kind = self.table.schema.columns[column]
+        kind = self.main.schema.columns[column]
         if isinstance(kind, Category):
             fewer = kind.only(np.isin(range(len(kind.levels)), common), is_open=False)
             if np.ptp(fewer.recoded(cells, kind)):
@@ -89,11 +92,11 @@ class Learned:
             derived = {place for place, main in self.derived.items() if main == column}
             return self.only(self.columns - {column} - derived)
         assert isinstance(kind, Number)
-        features = self.table.features
+        features = self.main.features
         is_value = np.array(
             [(each.column, each.transform) == (column, "value") for each in features]
         )
-        blocks = tuple(each for each in self.table.blocks if column not in each.columns)
+        blocks = tuple(each for each in self.main.blocks if column not in each.columns)
         fewer_blocks = self.changed(blocks=blocks)
         rare = cells[~np.isin(cells, common) & ~np.isnan(cells)]
         if is_value.any() and len(common) and common.max() < rare.min():  # as 0 for every guest
@@ -108,27 +111,27 @@ class Learned:
 
     def _flattened(self, place: int, common: Array, typical: float) -> Learned:
         """With one number's warp flat past its `common` values, at the height of a typical one."""
-        feature = self.table.features[place]
+        feature = self.main.features[place]
         knots = (*common.tolist(), common.max() + 1)
         parts = []
-        for part in self.table.parts:
+        for part in self.main.parts:
             heights = list(part.heights)
             own = np.interp([*common, typical], feature.knots, heights[place])
             heights[place] = tuple(own.tolist())
             parts.append(part._replace(heights=tuple(heights)))
-        features = list(self.table.features)
+        features = list(self.main.features)
         features[place] = Feature(feature.column, "value", knots, min(feature.fill, knots[-1]))
         others = {each.column for each in features if each.knots} - {feature.column}
         return self.changed(features=tuple(imputed_from(features, others)), parts=tuple(parts))
 
     def with_kind(self, column: int, kind: ColumnType) -> Learned:
-        columns = self.table.columns
+        columns = self.main.columns
         return self.changed(columns=(*columns[:column], kind.described(), *columns[column + 1 :]))
 
     def forgetting_unused(self) -> Learned:
         """It then neither reads nor describes the columns that it does not look at."""
         used = self.columns.union(self.derived.values())
-        kinds = map(from_description, self.table.columns)
+        kinds = map(from_description, self.main.columns)
         columns = (kind if place in used else _unused(kind) for place, kind in enumerate(kinds))
         return self.changed(columns=tuple(kind.described() for kind in columns))
 

@@ -17,6 +17,7 @@ __all__ += ["ORDERED", "FirstNumber", "Pattern"]
 
 # A column has the first of these types that does not decline it.
 _TYPES: tuple[type[ColumnType], ...] = Vector, Ordinal, Date, Number, BioSequence, Text, Category
+# These are never inferred, but a saved model may name them. Further readings are among them.
 _OTHER_TYPES: tuple[type[ColumnType], ...] = FirstNumber, Pattern, Ignored
 _BY_NAME = {each.stored_name: each for each in _TYPES + _OTHER_TYPES}
 # The types to try for each entry of `kinds`.

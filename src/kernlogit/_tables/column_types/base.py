@@ -89,7 +89,10 @@ class ColumnType(ABC):
 
     @abstractmethod
     def cells(self, values: Array, pool: Pool | None = None) -> Array:
-        """The inverse of `read`: objects that read as these values."""
+        """The inverse of `read`: objects that read as these values.
+
+        A saved model holds its centers as these, and reads them again as it loads.
+        """
 
     def odd_cells(self, column: Column) -> Array:
         """A mask of `column.filled`: the cells that say more than `read` takes from them."""

@@ -34,7 +34,7 @@ _FEWEST_UNIQUE_CELLS = 10
 # They fill over this fraction of the column.
 _TAIL_FRACTION = 0.2
 # Up to this number of levels are a closed set.
-_FEW_LEVELS = 10
+_MOST_CLOSED_LEVELS = 10
 # This number of rows without any of them shows that the set was renamed.
 _FEWEST_RECODED_ROWS = 20
 # Levels that pandas.read_csv turns into missing values.
@@ -165,7 +165,7 @@ class Category(ColumnType):
         numbers = [spelling.number(cell) for cell in unseen]
         if None not in numbers and self._are_words and self.is_open:
             return True
-        if not len(unseen) == len(self.levels) <= _FEW_LEVELS:
+        if not len(unseen) == len(self.levels) <= _MOST_CLOSED_LEVELS:
             return False
         # Other new sets, such as the next three months, are unseen levels.
         old, new = (
