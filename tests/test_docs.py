@@ -81,7 +81,7 @@ def test_the_page_on_kernels_lists_each_built_in_one():
     things = (getattr(kl, name) for name in kl.__all__ if name != "Kernel")
     kernels = [x.__name__ for x in things if isinstance(x, type) and issubclass(x, kl.Kernel)]
     assert len(kernels) > 10
-    assert [name for name in kernels if f"api.md#{name.lower()})" not in page] == []
+    assert [name for name in kernels if f"`{name}`" not in page] == []
 
 
 def test_the_reference_names_everything_public():

@@ -214,6 +214,9 @@ def distinct(labels: Array, name: str) -> tuple[Array, Array]:
     """The sorted distinct labels, and each row's index among them."""
     if labels.dtype.kind == "c":
         raise ValueError(f"{name} holds complex numbers, which are not class labels")
+    if labels.dtype.hasobject and set(map(type, texts := labels.tolist())) == {str}:
+        index = {text: place for place, text in enumerate(sorted(set(texts)))}  # far quicker
+        return np.array(list(index), object), np.fromiter(map(index.__getitem__, texts), np.intp)
     if labels.dtype.kind in "fmM":
         missing = ~np.isfinite(labels)
     elif labels.dtype.kind in "OT":

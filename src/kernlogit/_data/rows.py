@@ -287,5 +287,10 @@ def spread(n_rows: int, count: int) -> Array:
     return np.arange(count, dtype=np.intp) * (n_rows - 1) // max(1, count - 1)
 
 
+def has_fractions(values: Array) -> bool:
+    """Whether any is not whole. A missing one is."""
+    return bool((values > np.floor(values)).any())
+
+
 def filled(values: Matrix) -> Array:
     return values if isinstance(values, np.ndarray) else values.toarray()

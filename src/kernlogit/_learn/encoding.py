@@ -149,7 +149,8 @@ def _start(seen: Array, weights: Array) -> tuple[Array, Array, float]:
     heights = clipped / spread(clipped) + ranks / spread(ranks)
     heights /= spread(heights)
     # Knots are values that occur, so that a piece can step between two neighbours.
-    ideal = np.interp(np.linspace(heights[0], heights[-1], PIECES + 1), heights, range(len(values)))
+    even = np.linspace(heights[0], heights[-1], PIECES + 1)
+    ideal = np.interp(even, heights, np.arange(len(values)))
     chosen = np.unique(ideal.round().astype(np.intp))
     chosen = chosen[np.append(True, np.diff(values[chosen] / 2) > TINY)]
     return values[chosen], heights[chosen], median

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from .._base.losses import Loss
 from .._base.types import TINY, Array
 from .._data.dataset import WeightedSample
-from .._data.rows import spread
+from .._data.rows import has_fractions, spread
 from .._fit.shuffling import partners, shuffled_scores
 from .._tables.column_types import Category, ColumnType, Number
 from .._tables.column_types.categories import MISSING, UNSEEN
@@ -106,7 +106,7 @@ def _idle_columns(trial: TrialFit, rng: np.random.Generator) -> set[int]:
 
 def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
     """Of a column whose other cells might identify someone, and else None."""
-    if not isinstance(kind, (Category, Number)) or (cells[:FEW_LEVELS] % 1 > 0).any():
+    if not isinstance(kind, (Category, Number)) or has_fractions(cells[:FEW_LEVELS]):
         return None
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     fewest_rows = max(2, min(_COMMON_ROWS, _SMALL_TABLE_FRACTION * len(cells)))
@@ -116,7 +116,7 @@ def _common_cells(cells: Array, kind: ColumnType) -> Array | None:
         common = values[is_common & (values >= 0)]
         return common if len(common) < len(kind.levels) else None
     rare = np.abs(values[~is_common])
-    if (rare % 1).any():
+    if has_fractions(rare):
         return None
     sample = rare[spread(len(rare), _MANY_CELLS)]
     is_long = [len(f"{each:.0f}".rstrip("0")) >= _LONG_NUMBER_DIGITS for each in sample]

@@ -139,8 +139,8 @@ def _count_different(keys: Array) -> int:
 
 
 def _equal_pairs(keys: Array) -> tuple[Array, Array]:
-    """Each row that has the key of an earlier one, and the last such."""
-    order = np.argsort(keys, kind="stable")
+    """Pairs of rows with equal keys, which link all the rows of each key in a chain."""
+    order = np.argsort(keys)
     places = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
     return order[places], order[places + 1]
 

@@ -122,7 +122,7 @@ class Stages:
         return trial
 
     def _on_enough_centers(self, first: TrialFit, learned: Learned) -> TrialFit:
-        learned = leaving_out.without_identifiers(first, learned).forgetting_unused()
+        learned = leaving_out.without_identifiers(first, learned)
         missed = sizes.missed_fraction(first, self.rng) if first.size else 0.0
         size = self._sizes.for_missed(missed)
         # Only an exact fit recalls rows, and that must be worth its time.
@@ -157,11 +157,11 @@ class Stages:
         warn_if_contradicted(trial, self.task.directions)
         trees = boosting.tried(trial, self.options.seed)
         if not trees:
-            learned = leaving_out.without_idle_columns(first, learned, self.rng).forgetting_unused()
+            learned = leaving_out.without_idle_columns(first, learned, self.rng)
         scores = trees.scores if trees else trial.scores
         count = trees.growth.n_trees if trees else 0
         self.show(f"{count} trees: held-out log-loss {split.mean_loss(scores) or math.nan:.4f}")
-        return Choice(trial, learned, C, trees, scores)
+        return Choice(trial, learned.forgetting_unused(), C, trees, scores)
 
     def final_fit(self, choice: Choice) -> Fit:
         """On every row, with nothing left in them of the columns that the kernel does not use."""

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from .._base.types import Array
-from .._data.rows import SAMPLED_ROWS, spread
+from .._data.rows import SAMPLED_ROWS, has_fractions, spread
 from .._features.sparse_blocks import MOST_BLOCKS, OF_TEXT, SparseBlock
 from .._features.tfidf import Vocabulary
 from .._fit.options import Options
@@ -95,7 +95,7 @@ def _level_columns(trial: TrialFit, rows: TableRows) -> list[tuple[int, ...]]:
         cells = values[:, place]
         is_whole_cell = place < rows.table.n_columns or isinstance(kind, Category)
         if isinstance(kind, (Category, Number, Date)) and is_whole_cell and place not in ordered:
-            if (cells[:FEW_LEVELS] % 1 > 0).any() or (cells % 1 > 0).any():
+            if has_fractions(cells):
                 continue
             sizes[place] = len(np.unique(cells))
             if sizes[place] > FEW_LEVELS:

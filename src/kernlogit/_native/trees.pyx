@@ -7,7 +7,7 @@ feature is in the node's set, which has a bit for each of the 256 bins.
 cimport cython
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -28,13 +28,13 @@ cdef inline bint contains(const uint8_t* members, int item) noexcept nogil:
     return members[item >> 3] >> (item & 7) & 1
 
 
-cdef inline double fall(const double* sums, Search search) noexcept nogil:
+cdef inline double fall(const double* sums, int n_sums, double ridge) noexcept nogil:
     """Twice the fall in loss from a Newton step on rows with these sums."""
     cdef double squares = 0
     cdef int k
-    for k in range(1, search.n_sums):
+    for k in range(1, n_sums):
         squares += sums[k] * sums[k]
-    return squares / (sums[0] + search.ridge)
+    return squares / (sums[0] + ridge)
 
 
 cdef void order_levels(const double* histogram, Search search, int* order) noexcept nogil:
@@ -60,39 +60,58 @@ cdef void order_levels(const double* histogram, Search search, int* order) noexc
         keys[place], order[place] = key, item
 
 
+cdef inline double best_cut(
+    const double* histogram, const int* order, int n_bins, int n_sums, double ridge, double* spare,
+    int* cut,
+) noexcept nogil:
+    """The gain from parting the bins before the best place in their order. `spare` has two bins."""
+    cdef double* below = spare
+    cdef double* above = spare + n_sums
+    cdef const double* sums
+    cdef double unsplit, best = 0, gain
+    cdef int place, k
+    for k in range(n_sums):
+        below[k] = above[k] = 0
+    for place in range(n_bins):
+        for k in range(n_sums):
+            above[k] += histogram[place * n_sums + k]
+    unsplit = fall(above, n_sums, ridge)
+    for place in range(n_bins - 1):
+        sums = histogram + order[place] * n_sums
+        for k in range(n_sums):
+            below[k] += sums[k]
+            above[k] -= sums[k]
+        gain = fall(below, n_sums, ridge) + fall(above, n_sums, ridge) - unsplit
+        if gain > best + 1e-9:  # an empty bin changes it only by rounding
+            best, cut[0] = gain, place + 1
+    return best
+
+
 cdef double best_split(
     const double* histogram, Search search, double* spare, uint8_t* members
 ) noexcept nogil:
-    """Write the best set of one feature's bins, and return its gain. `spare` has two bins."""
+    """Write the best set of one feature's bins, and return its gain."""
     cdef int order[BINS]
-    cdef double* below = spare
-    cdef double* above = spare + search.n_sums
-    cdef const double* sums
-    cdef double unsplit, best = 0, gain
-    cdef int place, k, cut = BINS
-    memset(spare, 0, 2 * search.n_sums * sizeof(double))
-    for place in range(search.n_bins):
-        for k in range(search.n_sums):
-            above[k] += histogram[place * search.n_sums + k]
-    for place in range(search.n_bins):
-        order[place] = place
-    unsplit = fall(above, search)
-    if not search.is_ordered:
+    cdef double pair[4]
+    cdef double gain
+    cdef int place, cut = BINS
+    if search.is_ordered:
+        for place in range(search.n_bins):
+            order[place] = place
+    else:
         order_levels(histogram, search, order)
-    for place in range(search.n_bins - 1):
-        sums = histogram + order[place] * search.n_sums
-        if sums[0] > 1e-9:  # else it is empty, but for rounding
-            for k in range(search.n_sums):
-                below[k] += sums[k]
-                above[k] -= sums[k]
-            gain = fall(below, search) + fall(above, search) - unsplit
-            if gain > best + 1e-9:
-                best, cut = gain, place + 1
+    if search.n_sums == 2:  # as a constant, it keeps the sums in registers
+        gain = best_cut(histogram, order, search.n_bins, 2, search.ridge, pair, &cut)
+    else:
+        gain = best_cut(histogram, order, search.n_bins, search.n_sums, search.ridge, spare, &cut)
     memset(members, 0, SET_BYTES)
-    for place in range(cut, BINS if search.is_ordered else search.n_bins):
-        k = place if search.is_ordered else order[place]
-        members[k >> 3] |= 1 << (k & 7)
-    return best
+    if search.is_ordered and cut < BINS:
+        memset(members + (cut >> 3), 0xFF, SET_BYTES - (cut >> 3))
+        members[cut >> 3] = <uint8_t>(0xFF << (cut & 7))
+    elif not search.is_ordered:
+        for place in range(cut, search.n_bins):
+            members[order[place] >> 3] |= 1 << (order[place] & 7)
+    return gain
 
 
 cdef void add_rows(
@@ -179,7 +198,7 @@ cdef class Grower:
                     for place in range(n_candidates):
                         best = place if gains[place, node] > gains[best, node] else best
                     features[node] = candidates[best]
-                    sets[node, :] = tried[best, node, :]
+                    memcpy(&sets[node, 0], &tried[best, node, 0], SET_BYTES)
                 for i in prange(nodes.shape[0], schedule="static", num_threads=n_threads):
                     nodes[i] = 2 * nodes[i] + 1 + contains(
                         &sets[nodes[i], 0], self.bins[features[nodes[i]], i]

@@ -11,6 +11,7 @@ from .._base import checks
 from .._base.types import Array
 from .._data.column import Column
 from .._data.frames import Frame, read_frame
+from .._data.rows import has_fractions
 from .._data.schema import places
 from .column_types import (
     OWN_KERNEL,
@@ -125,7 +126,7 @@ def _are_sorted(labels: Array, values: Array) -> bool:
 
 def _distinct_whole_numbers(values: Array) -> tuple[Array, Array]:
     """The distinct values and their counts, if they are whole and most rows have their own."""
-    if not (values[:_FEWEST_ROWS] % 1).any() and not (values % 1).any():
+    if not (has_fractions(values) or np.isnan(values).any()):
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) >= max(_FEWEST_ROWS, len(values) / 2):
             return distinct, counts
