@@ -4,6 +4,7 @@ import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
 
 from . import rows as named
 from .pages import (
@@ -117,19 +118,15 @@ def extras(results):
 
 
 def kernels(results):
+    rows = [row for row in results.runs if row.startswith("kernel ")]
+    pairs = [each for each in results.pairs(rows) if each[2]]
+    pairs.sort(key=lambda each: each[2]["seconds"] / each[1]["seconds"])
     table = [
-        [
-            row.removeprefix("kernel "),
-            duration(ours),
-            peer["contender"],
-            ratio(ours, peer),
-        ]
-        for row, ours, peer in results.pairs(
-            [row for row in results.runs if row.startswith("kernel ")]
-        )
-        if peer
+        [place, row.removeprefix("kernel "), duration(ours), peer["contender"], ratio(ours, peer)]
+        for place, share in (("Least gain", 0), ("Median", 0.5), ("Most gain", 0.999))
+        for row, ours, peer in pairs[int(share * len(pairs)) :][:1]
     ]
-    return markdown("Kernel|Ours|Peer|Ratio", table)
+    return markdown(f"Of {len(pairs)}|Kernel|Ours|Peer|Ratio", table)
 
 
 def measured(ours, peer):
@@ -165,17 +162,18 @@ def compression(results):
 
 
 def learned_compression(results):
+    runs = results.runs["compress_learned"]
+    figures = {
+        "Centers before ÷ after": ("{:.1f}", [run["sizes"][0] / run["sizes"][1] for run in runs]),
+        "Test log-loss": ("{:+.1%}", [run["rise"] for run in runs]),
+        "Time ÷ `learn`'s": ("{:.1f}", [run["seconds"] / run["learn_seconds"] for run in runs]),
+    }
     table = [
-        [
-            run["set"],
-            "{:,} to {:,}".format(*run["sizes"]),
-            f"{run['rise']:+.1%}",
-            duration(run),
-            f"{run['seconds'] / run['learn_seconds']:.1f}",
-        ]
-        for run in results.runs["compress_learned"]
+        [name, *(form.format(pick(values)) for pick in (min, median, max))]
+        for name, (form, values) in figures.items()
+        if values
     ]
-    return markdown("Table|Centers|Test log-loss|Time|In calls of `learn`", table)
+    return markdown(f"Over {len(runs)} tables|Least|Median|Most", table)
 
 
 def reasons(results):

@@ -26,7 +26,7 @@ from ._kernels.dot import Cosine, Linear, MinMax, Polynomial, Tanimoto
 from ._kernels.given import Custom, FeatureMap
 from ._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
 from ._kernels.table import _LearnedKernel as _LearnedKernel  # the name that pickles hold
-from ._storage.legacy import _TableKernel as _TableKernel  # and that older ones hold
+from ._storage.versions import _TableKernel as _TableKernel  # and that older ones hold
 
 if _TYPE_CHECKING:
     from ._api.estimators import KernelLogisticRegression as KernelLogisticRegression

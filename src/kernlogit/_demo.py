@@ -57,8 +57,8 @@ def customers(n_rows: int = 2000, seed: int = 0) -> tuple[dict[str, Array], Arra
 
 def show_table(axes: list[Axes]) -> None:
     """Learn the table. Draw the columns' shares, then the effects of the three that matter."""
-    (X, y) = customers()
-    (new, truth) = customers(seed=1)
+    X, y = customers()
+    new, truth = customers(seed=1)
     start = time.perf_counter()
     model = learn(X, y)
     print(

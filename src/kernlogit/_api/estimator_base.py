@@ -19,7 +19,7 @@ from .._fit.options import Options
 from .._fit.pipeline import is_precomputed, needs_non_negative
 from .._kernels.base import Kernel, table_of
 from .._kernels.dot import Linear
-from .._storage import fields
+from .._storage import versions
 from .._tune import candidates_in
 from .model import Model
 
@@ -51,10 +51,10 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
     n_threads: int | None
 
     def __getstate__(self) -> dict[str, object]:
-        return {**BaseEstimator.__getstate__(self), "_format_version": fields.FORMAT_VERSION}
+        return {**BaseEstimator.__getstate__(self), "_format_version": versions.FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        fields.require_known(state.pop("_format_version"), "the pickled estimator")
+        versions.require_known(state.pop("_format_version"), "the pickled estimator")
         super().__setstate__(state)
         self._tell_skl2onnx()
 
@@ -177,6 +177,8 @@ class Classifier(PickledByPublicName, ClassifierMixin, BaseEstimator):
 
 
 class KernelClassifier(Classifier):
+    """What the estimators that take a `kernel` share."""
+
     kernel: object
     multilabel: bool
 

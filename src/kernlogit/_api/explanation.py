@@ -224,7 +224,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         how = "exact" if self.exact else "estimated"
-        (n_rows, n_columns) = self.values.shape[:2]
+        n_rows, n_columns = self.values.shape[:2]
         return f"<kernlogit.Explanation: {n_rows:,} rows, {n_columns:,} columns, {how}>"
 
 

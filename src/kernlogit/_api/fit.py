@@ -8,12 +8,11 @@ from typing import Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from .._base.types import DEFAULT_MEMORY, Array, Data, Seed
-from .._fit import pipeline
+from .._fit import fields, pipeline
 from .._fit.options import Options
 from .._kernels.base import Kernel
 from .._optimize.newton import Callback
 from .._optimize.solve import Solver
-from .._storage import fields
 from .model import Model, init_fit, model_of
 
 KernelChoice: TypeAlias = Kernel | str | Callable[[Array, Array], Data] | None

@@ -21,12 +21,12 @@ from .._compress.compress import DEFAULT_MAX_LOSS, compress
 from .._explain import reports
 from .._explain.reports import Report
 from .._features.layouts import Packed
-from .._fit import shuffling
+from .._fit import fields, shuffling
 from .._fit.options import Options
 from .._fit.predictor import Fit
 from .._kernels.base import Kernel
 from .._learn.final import refit
-from .._storage import fields, legacy, npz
+from .._storage import npz, versions
 from .._tables.column_stats import read_new
 from .._tables.table import TableRows
 from .explanation import Explanation
@@ -52,6 +52,8 @@ class _Centers:
 
 
 class _Cache:
+    """What a `Model` has worked out from its fields."""
+
     __slots__ = ("_cached_fit", "_cached_shares")  # so that vars(model) holds the fields alone
     _cached_fit: Fit
     _cached_shares: Array
@@ -466,7 +468,7 @@ class Model(PickledByPublicName, _Cache):
         return f"held-out log-loss {self.held_out_log_loss:.4f}{constant}, "
 
     def __getstate__(self) -> dict[str, object]:
-        version = fields.FORMAT_VERSION
+        version = versions.FORMAT_VERSION
         result = dict(self.result)
         state = vars(self) | {"format_version": version, "result": result, "held_out_proba": None}
         if isinstance(centers := state["centers"], Packed):
@@ -474,10 +476,10 @@ class Model(PickledByPublicName, _Cache):
         return state
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        fields.require_known(state.pop("format_version"), "the pickled model")
+        versions.require_known(state.pop("format_version"), "the pickled model")
         if isinstance(centers := state["centers"], tuple):
             state["centers"] = Packed(*centers)
-        vars(self).update(legacy.model_fields(state), result=OptimizeResult(state["result"]))
+        vars(self).update(versions.model_fields(state), result=OptimizeResult(state["result"]))
 
 
 def model_of(fit: Fit) -> Model:

@@ -10,12 +10,12 @@ from scipy.optimize import OptimizeResult
 
 from .._base import checks, parallel
 from .._base.pickling import PickledByPublicName
-from .._base.types import Array, Data
+from .._base.types import Array, Data, Plain
 from .._explain.variances import Centers, Laplace, approximate
+from .._fit import fields
 from .._fit.predictor import Fit
 from .._fit.training_rows import read_again
-from .._storage import fields, legacy
-from .._storage.fields import Plain
+from .._storage import versions
 
 
 class Posterior(PickledByPublicName):
@@ -23,7 +23,8 @@ class Posterior(PickledByPublicName):
 
     It takes at most 12,000 centers, times the classes if there are more than two. With
     text, many levels or monotone columns, every training row counts as a center. Where a monotone
-    column's bound holds its curve flat, the curve is taken to be known.
+    column's bound holds its curve flat, the curve is taken to be known. Of a model with `trees`,
+    the variances are those of the fit alone, before it was shrunk.
 
     References
     ----------
@@ -46,7 +47,7 @@ class Posterior(PickledByPublicName):
 
     def __getstate__(self) -> dict[str, Plain]:
         """The model's public fields, and plain arrays."""
-        (fit, centers, lower, root, ones) = self._laplace
+        fit, centers, lower, root, ones = self._laplace
         predictor = self._laplace.fit.predictor
         rows = centers.points.rows
         schema = predictor.schema
@@ -56,7 +57,7 @@ class Posterior(PickledByPublicName):
         else:
             kept = schema.public_centers(rows) if rows.is_table else rows.values
         return {
-            "format_version": fields.FORMAT_VERSION,
+            "format_version": versions.FORMAT_VERSION,
             "model": model | {"result": dict(fit.result)},
             "centers": kept,
             "features": centers.features,
@@ -65,9 +66,9 @@ class Posterior(PickledByPublicName):
         }
 
     def __setstate__(self, state: dict[str, Plain]) -> None:
-        state = state if "format_version" in state else legacy.posterior_state(state)
-        fields.require_known(state["format_version"], "the pickled posterior")
-        model = legacy.model_fields(state["model"])
+        state = state if "format_version" in state else versions.posterior_state(state)
+        versions.require_known(state["format_version"], "the pickled posterior")
+        model = versions.model_fields(state["model"])
         fit = fields.fit_from(model | {"result": OptimizeResult(model["result"])})
         own = fit.predictor.function.centers
         kept = state["centers"]

@@ -25,12 +25,16 @@ class _Call:
 
 
 class _PublicName(_Call):
+    """Pickles as the class of that name in `kernlogit`."""
+
     def __init__(self, target: type) -> None:
         super().__init__(resolve_name, f"kernlogit:{target.__name__}")
         self.target = target
 
 
 class PickledByPublicName:
+    """A base for public classes. A subclass that is not public pickles as usual."""
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         kind = type(self)
         if getattr(sys.modules["kernlogit"], kind.__name__, None) is not kind:

@@ -23,6 +23,8 @@ Matrix: TypeAlias = Array | sparse.csr_array
 # Rows as users hold them.
 Records: TypeAlias = Sequence[Mapping[str, object]] | Mapping[str, ArrayLike]
 Data: TypeAlias = ArrayLike | DataFrame | Records | sparse.sparray | sparse.spmatrix
+# A field of a model, or whatever json reads and writes.
+Plain: TypeAlias = Any
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 SINGLE: Dtype = np.dtype(np.float32)

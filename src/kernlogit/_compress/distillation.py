@@ -150,7 +150,8 @@ def _greedy(hessian: Array, gradients: Array, count: int) -> Array:
     floors = SPANNED_FRACTION * own.diagonal()
     if algebra.cholesky(known):
         algebra.subtract_product(own, algebra.solve_rows(links, known), links, lower=True)
-    own, left = np.tril(own) + np.tril(own, -1).T, own.diagonal().copy()
+    left = own.diagonal().copy()
+    own = np.tril(own) + np.tril(own, -1).T
     factor = np.empty((count, len(own)))
     chosen = []
     for rank in range(count):

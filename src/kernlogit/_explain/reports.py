@@ -209,7 +209,7 @@ def check(fit: Fit, X: object) -> Report:
     table = [["Column", "Missing", "Unreadable", "Unseen", "Out of range", "Moved"]]
     moved = []
     for place in used:
-        (name, kind) = kinds[place]
+        name, kind = kinds[place]
         stats = usual[place]
         if stats is None or (kind == "text" and not fit.training):
             continue

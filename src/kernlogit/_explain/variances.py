@@ -126,7 +126,7 @@ class Laplace(NamedTuple):
 def approximate(fit: Fit, data: Dataset, function: Expansion) -> Laplace:
     """`data` and `function` are from `read_again`."""
     C = float(fit.C)
-    (n_centers, n_scores) = function.coef.shape
+    n_centers, n_scores = function.coef.shape
     used = np.flatnonzero(data.weights)
     exact = _spans_all_rows(fit)
     rows = function.centers.rows

@@ -71,7 +71,8 @@ class Feature(NamedTuple):
             return values
         if self.imputation:
             other, knots, heights = self.imputation
-            values, missing = values.copy(), np.flatnonzero(np.isnan(values))
+            values = values.copy()
+            missing = np.flatnonzero(np.isnan(values))
             values[missing] = np.interp(table[missing, other], knots, heights)
         return np.where(np.isnan(values), self.fill, values) if self.knots else values
 

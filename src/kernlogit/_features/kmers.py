@@ -108,6 +108,8 @@ class LetterRows(Rows):
 
 
 class LetterFeatures(OpaqueFeatures):
+    """Sequences, with a cache of their word counts, norms and tables."""
+
     rows: LetterRows
 
     @cached_property
@@ -146,7 +148,8 @@ class Words(Map):
         if self.both_strands:
             others = rows.words(self.length, reverse=True)
             # A word that is its own reverse complement is met on both strands.
-            words, weights = np.minimum(words, others), np.where(words == others, math.sqrt(2), 1)
+            weights = np.where(words == others, math.sqrt(2), 1)
+            words = np.minimum(words, others)
         counts = rows.counted(words, weights, rows.base**self.length)
         counts.sum_duplicates()
         return SparseRows(counts)
@@ -297,7 +300,7 @@ class GappedWords(Metric):
     def product(self, rows: Features, columns: Features, V: Array) -> Array:
         """Each window looks up its word, in a table of the columns' summed weight for each."""
         counts = self._counts(rows)
-        (known, tables) = self._kept(columns)[0]
+        known, tables = self._kept(columns)[0]
         if not np.array_equal(known, V):
             if V.shape[1] > (most := _MOST_KEPT_ENTRIES // counts.shape[1]):
                 spans = slices.spans(V.shape[1], most)

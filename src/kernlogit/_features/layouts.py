@@ -255,7 +255,7 @@ def compressed(rows: Rows, dtype: type = np.float64) -> sparse.csr_array:
     for block in rows.blocks():
         values: Array = np.ascontiguousarray(rows[block].values)
         places = np.flatnonzero(values != 0)
-        (height, width) = values.shape
+        height, width = values.shape
         ends = np.searchsorted(places, width * np.arange(height + 1))
         entries: Array = values.ravel()[places].astype(dtype)
         parts.append(sparse.csr_array((entries, places % width, ends), values.shape))
@@ -272,6 +272,8 @@ def as_bits(rows: Rows) -> Rows:
 
 
 class BitRows(SparseRows):
+    """Sparse rows whose entries are all ones."""
+
     block_limit = None
 
     @property
@@ -300,7 +302,7 @@ class BitFeatures(DenseFeatures):
     @cached_property
     def _bytes(self) -> Array:
         """Packed in panels, as dense features are."""
-        (ends, places) = self._set_bits
+        ends, places = self._set_bits
         panel = _native.BY_DTYPE[self.dtype].packed_rows(1)
         out = np.zeros((len(self._padded_norms) // panel, self.rows.n_columns, panel), np.uint8)
         rows = np.repeat(np.arange(len(self.rows)), np.diff(ends))

@@ -11,7 +11,8 @@ import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from scipy import sparse
@@ -83,8 +84,11 @@ class SparseBlock(NamedTuple):
 class Piece:
     """Some rows and features of F, unscaled, in float32. Its transpose is made when first used."""
 
-    def __init__(self, matrix: sparse.csr_array, text_column: int | None = None) -> None:
+    def __init__(
+        self, matrix: sparse.csr_array, first_row: int = 0, text_column: int | None = None
+    ) -> None:
         self.matrix = matrix
+        self.rows = slice(first_row, first_row + matrix.shape[0])
         self.text_column = text_column
 
     @classmethod
@@ -99,6 +103,10 @@ class Piece:
     @cached_property
     def transposed(self) -> sparse.csr_array:
         return self.matrix.T.tocsr()
+
+
+# What each kind of block gives: the ids of some neighbouring features of F, and their values.
+Section: TypeAlias = tuple[Array, list[Piece]]
 
 
 def _add_product(matrix: sparse.csr_array, V: Array, out: Array, squared: bool = False) -> None:
@@ -216,31 +224,35 @@ class SparseBlocks(Map):
     def design(self, rows: Rows) -> DesignMatrix:
         assert isinstance(rows, TableRows)
         pieces = []
-        ids = [np.zeros(0, np.int64)]
-        if n_level_blocks := sum(each.kind == "levels" for each in self.blocks):
-            ids[0], levels = _level_features(self.blocks[:n_level_blocks], rows.dense())
-            pieces.append((slice(0, len(rows)), slice(0, len(ids[0])), Piece(levels)))
+        ids = np.zeros(0, np.int64)
+        for sections in self._of_levels, self._of_texts, self._of_trees, self._of_ramps:
+            for own_ids, own_pieces in sections(rows):
+                features = slice(len(ids), len(ids) + len(own_ids))
+                pieces += [(piece.rows, features, piece) for piece in own_pieces]
+                ids = np.append(ids, own_ids)
+        design = DesignMatrix(self, len(rows), pieces, ids, np.zeros(0))
+        return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
+
+    def _of_levels(self, rows: TableRows) -> Iterator[Section]:
+        if blocks := [each for each in self.blocks if each.kind == "levels"]:
+            ids, matrix = _level_features(blocks, rows.dense())
+            yield ids, [Piece(matrix)]
+
+    def _of_texts(self, rows: TableRows) -> Iterator[Section]:
         for number, vocabulary in self.vocabularies.items():
-            first = sum(map(len, ids))
-            features = slice(first, first + len(vocabulary.terms))
-            ids.append((number << ID_BITS) + np.arange(len(vocabulary.terms), dtype=np.int64))
-            for column in self.blocks[number].columns:
-                start = 0
-                for piece in _text_features(self.blocks[number], column, vocabulary, rows):
-                    span = slice(start, start := start + piece.matrix.shape[0])
-                    pieces.append((span, features, piece))
+            block = self.blocks[number]
+            by_column = (_text_features(block, each, vocabulary, rows) for each in block.columns)
+            yield _ids(number, len(vocabulary.terms)), list(chain.from_iterable(by_column))
+
+    def _of_trees(self, rows: TableRows) -> Iterator[Section]:
         if self.trees:
             sums = self.trees.features(rows)
-            first = sum(map(len, ids))
-            features = slice(first, first + sums.shape[1])
-            pieces.append((slice(0, len(rows)), features, Piece.of_dense(sums)))
-            ids.append((self.tree_block << ID_BITS) + np.arange(sums.shape[1]))
+            yield _ids(self.tree_block, sums.shape[1]), [Piece.of_dense(sums)]
+
+    def _of_ramps(self, rows: TableRows) -> Iterator[Section]:
         if self._ramps:
-            features = slice(first := sum(map(len, ids)), first + self.n_ramps)
-            pieces.append((slice(0, len(rows)), features, Piece.of_dense(self.ramps(rows))))
-            ids += [(n << ID_BITS) + np.arange(len(x.knots) - 1) for n, x in self._ramps.items()]
-        design = DesignMatrix(self, len(rows), pieces, np.concatenate(ids), np.zeros(0))
-        return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
+            ids = [_ids(number, len(each.knots) - 1) for number, each in self._ramps.items()]
+            yield np.concatenate(ids), [Piece.of_dense(self.ramps(rows))]
 
     def __call__(self, rows: Rows) -> Rows:
         """F as one matrix, with a column for every id that there could be."""
@@ -255,6 +267,10 @@ class SparseBlocks(Map):
         )
 
 
+def _ids(number: int, count: int) -> Array:
+    return (number << ID_BITS) + np.arange(count, dtype=np.int64)
+
+
 def _text_features(
     block: SparseBlock, column: int, vocabulary: Vocabulary, rows: TableRows
 ) -> list[Piece]:
@@ -265,8 +281,9 @@ def _text_features(
     known, pieces = cast("tuple[Array, list[Piece]]", rows.text_cache.get(name, (keys[:0], [])))
     if not np.array_equal(known, keys):
         texts = rows.pooled(column)
-        features = vocabulary.features(texts, block.kind == "letters")
-        pieces = [Piece(weight * matrix, column) for matrix in features]
+        pieces = []
+        for matrix in vocabulary.features(texts, block.kind == "letters"):
+            pieces.append(Piece(weight * matrix, pieces[-1].rows.stop if pieces else 0, column))
         if len(keys) >= len(known):
             rows.text_cache[name] = keys, pieces
     return pieces

@@ -150,7 +150,8 @@ class KernelMatrix:
         """Keep as many tiles in `memory` as fit. The first product fills them."""
         for block in self.blocks:
             if len(memory):
-                block.store, memory = memory[: block.stored_size], memory[block.stored_size :]
+                block.store = memory[: block.stored_size]
+                memory = memory[block.stored_size :]
         return self
 
     def product(self, V: Array, transposed: bool = False) -> Array:

@@ -287,6 +287,8 @@ class _Joined(_Node):
 
 @dataclass(frozen=True, repr=False)
 class Sum(_Joined):
+    """What `+` makes of kernels."""
+
     _join = "add"
 
     def __repr__(self) -> str:
@@ -295,6 +297,8 @@ class Sum(_Joined):
 
 @dataclass(frozen=True, repr=False)
 class Product(_Joined):
+    """What `*` makes of kernels."""
+
     _join = "multiply"
 
     def __repr__(self) -> str:
@@ -303,6 +307,8 @@ class Product(_Joined):
 
 @dataclass(frozen=True, repr=False)
 class Scaled(_Node):
+    """A kernel times a positive number."""
+
     kernel: Kernel
     factor: float
 

@@ -126,6 +126,9 @@ class _LearnedKernel(Kernel):
         transforms = {feature.transform for feature in self.features}
         if max(columns, default=0) >= len(self.columns) or not transforms <= TRANSFORMS.keys():
             raise ValueError("the learned kernel looks at columns that it does not have")
+        for block in self.blocks:
+            if len(block.weights) not in (0, len(block.columns)) or np.isnan(block.weights).any():
+                raise ValueError("the learned kernel's weights do not match its texts")
         formulas = []
         for part, amplitude in zip(self.parts, self.amplitudes, strict=True):
             # The native loops trust these sizes.

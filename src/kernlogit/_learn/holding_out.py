@@ -106,7 +106,7 @@ def hold_out(task: Task, observed: Observations, seed: int) -> Split:
         method = f"whole groups, {groups.words}" if groups else "rows at random"
         run_column = groups.column if groups else None
     chosen = train
-    (train, test) = splits.with_every_class(sample, train, test)
+    train, test = splits.with_every_class(sample, train, test)
     factors = np.ones(len(train))
     if np.count_nonzero(sample[chosen].totals) > 1 and (times or isinstance(task.folds, list)):
         factors[np.bincount(chosen, minlength=len(sample))[train] == 0] = _LATE_CLASS_WEIGHT

@@ -70,7 +70,8 @@ def with_readings(frame: Frame, data: Dataset, settled: Collection[int]) -> Data
                 continue
             for kind, is_derived in _readings(main, values, frame, place, data, weighted):
                 # Tokens take the main place, where the blocks of text look for them.
-                kinds[place], further = (kind, main) if type(kind) is Text else (kinds[place], kind)
+                further = main if type(kind) is Text else kind
+                kinds[place] = kind if type(kind) is Text else kinds[place]
                 if not isinstance(further, Ignored):
                     kinds.append(further)
                     extras.append(Extra(place, is_derived))

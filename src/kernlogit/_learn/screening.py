@@ -131,7 +131,7 @@ def _terms(encoding: Encoding, places: Array) -> tuple[Array, Array]:
 
 def _lone_log_odds(encoding: Encoding, places: Array, terms: Array, residuals: Array) -> Array:
     n_numbers = len(encoding.numbers)
-    (n_rows, n_classes) = residuals.shape
+    n_rows, n_classes = residuals.shape
     variance = np.square(residuals).sum() / (n_rows * (n_classes - 1)) + TINY
     squares = list(np.square(residuals.T @ terms[:, :n_numbers]).sum(axis=0) / n_rows)
     freedoms = np.full(places.shape[1], n_classes - 1)

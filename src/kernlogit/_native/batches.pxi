@@ -125,7 +125,8 @@ cdef class Batches:
                     )
 
     cdef inline double chance(self, Py_ssize_t task, Py_ssize_t row) noexcept nogil:
-        return min(max(self.errors[task, row] / self.easy_error, self.least_chance), 1)
+        """In this order, an error that is NaN gives the least chance."""
+        return min(max(self.least_chance, self.errors[task, row] / self.easy_error), 1)
 
     cdef void draw_one(self, Py_ssize_t number, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t* kept = &self.kept[number, 0]

@@ -31,7 +31,7 @@ def to_onnx(
 ) -> ModelProto:
     """`dtypes` are those of a table's inputs. With `raw`, scores stand in for probabilities."""
     schema = model.schema
-    (centers, coef, intercept, linear, trees) = model.function
+    centers, coef, intercept, linear, trees = model.function
     if schema.gives_kernel:
         raise TypeError("a precomputed kernel cannot be exported: the model has no rows")
     names = tables.input_names(schema) if isinstance(schema, TableSchema) else ["X"]
@@ -108,7 +108,7 @@ def set_types(operator: Operator) -> None:
     from skl2onnx.common import data_types
 
     model = operator.raw_operator.model_._fit.predictor
-    (label, proba) = operator.outputs
+    label, proba = operator.outputs
     labels = _labels(model)
     label.type = data_types._guess_numpy_type(
         labels.dtype, [None, len(labels)][: 1 + model.multilabel]

@@ -196,7 +196,7 @@ def embed(embedding: Embedding, table: Tensor) -> Tensor:
 
 def tree_sums(trees: Trees, features: Tensor) -> Tensor:
     """As in _features/trees.py. All the trees go down one level at a time."""
-    (n_trees, n_nodes) = trees.features.shape
+    n_trees, n_nodes = trees.features.shape
     count = int(trees.features.max()) + 1
     shifted = features.columns(range(count)) + bin_shifts(trees.n_numbers, count)
     bins = shifted.apply("Less", float(BINS)).apply("Where", shifted.apply("Max", 0.0), 0.0)

@@ -111,7 +111,7 @@ class ExactProblem(Problem[ExactIterate]):
             return super().with_derivatives(x)
         n = self.size
         penalty = 1 / self.C
-        (gradient, plain) = np.empty((2, *self.shape))
+        gradient, plain = np.empty((2, *self.shape))
         coef = x[:n, 0]
         intercept = x[n, 0] if self.fit_intercept else 0.0
         given = self.gram.matrix, coef, self.loss.targets[:, 0], self.loss.weights, penalty

@@ -204,7 +204,7 @@ def solve_intercept(terms_at: Callable[[Array], InterceptTerms], intercept: Arra
         smaller = np.abs(terms[1]).sum() < np.abs(gradient).sum() / 2
         if terms[0] - value < (1 if smaller else -1) * _VALUE_ROUNDING * value:
             intercept = intercept + step
-            (value, gradient, hessian, residual_size) = terms
+            value, gradient, hessian, residual_size = terms
             radius *= _RADIUS
         elif np.abs(step).max() > _SHORTEST_STEP:
             radius = np.abs(step).max() / _RADIUS

@@ -194,7 +194,8 @@ class _Run:
     def _arrive(self, iterate: ExactIterate, gap: float) -> None:
         if not 0 < iterate.value < math.inf:
             raise GiveUp
-        self._now, self.best = iterate, min(self.best, iterate, key=lambda each: each.value)
+        self._now = iterate
+        self.best = min(self.best, iterate, key=lambda each: each.value)
         if self._monitor.record(self.best.value, min(gap, self.best.value)):
             raise GiveUp
 

@@ -113,7 +113,8 @@ class Shard:
 
     def scores(self, at: Position) -> Array:
         if not self._has_scores(at):
-            self._at, self._curvatures, self._kernel_scores = None, None, self._linear_scores(at)
+            self._at = self._curvatures = None
+            self._kernel_scores = self._linear_scores(at)
             for span, strip in self.strips.each(at.precision, at.stored, reused=False):
                 self._kernel_scores[span] += strip.product(at.coef)
             self._at = at

@@ -10,6 +10,7 @@ import shutil
 import uuid
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,31 +18,35 @@ from scipy import sparse
 from scipy.optimize import OptimizeResult
 
 from .._base import checks, parallel
-from .._base.types import DOUBLE, Array
+from .._base.types import DOUBLE, Array, Plain
 from .._data import schema
 from .._features.layouts import Packed
+from .._fit.fields import read_centers, training_of, trees_of
 from .._gram import blocks
-from .._kernels.base import Kernel, require_kernel, table_of
+from .._kernels.base import Kernel, Mapped, Product, Scaled, Sum, require_kernel, table_of
+from .._kernels.distance import RBF, Chi2, Laplacian, Matern, Periodic, RationalQuadratic
+from .._kernels.dot import Cosine, Linear, MinMax, Polynomial, Tanimoto
+from .._kernels.given import Custom, FeatureMap
+from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
+from .._kernels.table import _LearnedKernel
 from .._tables.column_types import Pool, from_description
 from .._tables.table import TableRows, TableSchema
-from . import legacy
-from .fields import (
-    FORMAT_VERSION,
-    Plain,
-    describe,
-    holds_function,
-    read_centers,
-    rebuild,
-    require_known,
-    training_of,
-    trees_of,
-)
+from . import versions
+from .versions import FORMAT_VERSION, require_known
 
 # The centers among which a kernel that holds a function is sampled.
 _SAMPLED_CENTERS = 16
 # How far its values there may differ on loading, as a fraction of the largest.
 _SAME_VALUES = 1e-6
 
+# The kernels that a file can describe. Their names are part of the format.
+_KINDS = (
+    *(Sum, Product, Scaled, Mapped, FeatureMap, Custom, Linear, Polynomial, Cosine, Tanimoto),
+    *(RBF, Laplacian, Chi2, Matern, RationalQuadratic, Periodic, _LearnedKernel),
+    *(MinMax, Spectrum, GappedKmer, WeightedDegree),
+)
+_MAKERS: dict[str, Callable[..., Kernel]] = {kind.__name__.lstrip("_"): kind for kind in _KINDS}
+_FUNCTION = "<function>"
 _NUMBERS = ("C", "objective", "gap")
 _FLAGS = ("fit_intercept", "converged", "exact", "multilabel")
 _PLAIN_FIELDS = ("held_out_log_loss", "trees", "training")
@@ -181,7 +186,7 @@ def _require_intact(archive: zipfile.ZipFile) -> None:
 
 
 def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
-    header = legacy.model_fields(json.loads(arrays["header"].item()))
+    header = versions.model_fields(json.loads(arrays["header"].item()))
     number: Plain = (lambda x: x.astype(DOUBLE)) if header["multilabel"] else float
     fields: dict[str, Plain] = {name: number(arrays[name]) for name in _NUMBERS}
     fields |= {name: bool(header[name]) for name in _FLAGS}
@@ -195,7 +200,7 @@ def _decode(arrays: dict[str, Array]) -> dict[str, Plain]:
     checks.finite(coef, "coef")
     checks.finite(intercept[~np.isneginf(intercept)], "intercept")
     centers = _decode_centers(header, arrays)
-    kernel = rebuild(legacy.kernel_description(header["kernel"]))
+    kernel = rebuild(versions.kernel_description(header["kernel"]))
     table = table_of(kernel)
     if "columns" in header:
         columns = tuple(map(from_description, rebuild(header["columns"])))
@@ -273,3 +278,41 @@ def _require_same(kernel: Kernel | None, fields: dict[str, Plain], sample: Array
         error = np.abs(_kernel_sample(kernel, fields) - sample).max()
         if not error <= _SAME_VALUES * np.abs(sample).max():
             raise ValueError("kernel's function gives other values than the saved model's did")
+
+
+def describe(value: object) -> Plain:
+    """Dictionaries, lists and numbers. A function leaves only a mark."""
+    if isinstance(value, Kernel):
+        if type(value) in _KINDS:
+            fields = {name: describe(field) for name, field in value._fields().items()}
+            return fields | {"kind": type(value).__name__.lstrip("_")}
+        if (expanded := value.expand()) is value:
+            raise TypeError(f"{type(value).__name__} is not a kernlogit kernel and cannot be saved")
+        return describe(expanded)
+    if callable(value):
+        return _FUNCTION
+    return list(map(describe, value)) if isinstance(value, tuple) else value
+
+
+def holds_function(kernel: object) -> bool:
+    if isinstance(kernel, Kernel):
+        return any(map(holds_function, kernel.expand()._fields().values()))
+    return any(map(holds_function, kernel)) if isinstance(kernel, tuple) else callable(kernel)
+
+
+def _lost_function(*arrays: Array) -> Array:
+    raise NotImplementedError
+
+
+def rebuild(description: Plain) -> Plain:
+    """The inverse of `describe`, with a placeholder for each function."""
+    if isinstance(description, list):
+        return tuple(map(rebuild, description))
+    if not isinstance(description, dict):
+        return description
+    fields: dict[str, Plain] = {}
+    for name, value in description.items():
+        fields[name] = _lost_function if value == _FUNCTION else rebuild(value)
+    if fields["kind"] == "Mapped":
+        return fields["kernel"].on(fields["features"])
+    return _MAKERS[fields.pop("kind")](**fields)

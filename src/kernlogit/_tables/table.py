@@ -117,7 +117,8 @@ class TableRows(Rows):
         empty = self.table.absent_row
         for place, kind in enumerate(self.table.columns):
             if type(kind) is Text:
-                values[:, place], pools[place] = empty.source[0, place], empty.pools[place]
+                values[:, place] = empty.source[0, place]
+                pools[place] = empty.pools[place]
         return TableRows(values, self.table, pools)
 
     def columns(self, positions: Sequence[int]) -> Rows:

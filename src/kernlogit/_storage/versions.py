@@ -1,4 +1,4 @@
-"""All the code that opens files and pickles of earlier format versions.
+"""The format version, and all the code that opens files and pickles of earlier ones.
 
 Pickles of a `Posterior` from versions 1 and 2 name private classes that have moved or gone. Inert
 stand-ins take those names, and only their arrays are kept.
@@ -14,12 +14,20 @@ from types import ModuleType
 import numpy as np
 from scipy import linalg
 
-from .._base.types import Array
+from .._base.types import Array, Plain
 from .._kernels import base, distance, dot, given
 from .._kernels.table import _LearnedKernel
-from .fields import Plain
 
+FORMAT_VERSION = 4
 _OLD_MODULES = {"_formulas", "_inputs", "_losses", "_models", "_operators", "_solvers", "_tuning"}
+
+
+def require_known(version: object, what: str) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"{what} has format version {version}, but this kernlogit reads up to "
+            f"{FORMAT_VERSION}; upgrade kernlogit"
+        )
 
 
 def model_fields(fields: dict[str, Plain]) -> dict[str, Plain]:
@@ -39,7 +47,8 @@ def kernel_description(old: Plain) -> Plain:
     if "left" in new:  # version 1 nests sums and products as pairs
         new["parts"] = [new.pop("left"), new.pop("right")]
     if new["kind"] == "Subset":  # version 1
-        new["kind"], new["features"] = "Mapped", new.pop("columns")
+        new["kind"] = "Mapped"
+        new["features"] = new.pop("columns")
     if new["kind"] == "TableKernel":  # version 2
         return _table_kernel_fields(new) | {"kind": "LearnedKernel"}
     return new
@@ -104,6 +113,8 @@ class _Inert:
 
 
 class _OldModules(MetaPathFinder, Loader):
+    """Makes a module of stand-ins when an old pickle asks for one of `_OLD_MODULES`."""
+
     def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
         package, *parts = name.split(".")
         is_old = package == "kernlogit" and parts and parts[0] in _OLD_MODULES

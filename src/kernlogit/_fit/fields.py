@@ -1,88 +1,23 @@
-"""A fit as plain data: a `Model`'s public fields, and its kernel. Files and pickles hold these."""
+"""Between a `Fit` and the public fields of a `Model`, which are what files and pickles hold."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._base import checks
-from .._base.types import Array, Matrix
+from .._base.types import Matrix, Plain
 from .._data.rows import DenseRows, Rows
 from .._data.schema import PRECOMPUTED, PrecomputedSchema, Schema
 from .._features.layouts import Packed, are_bits
 from .._features.maps import Bits
 from .._features.trees import TableTrees, Trees
-from .._fit.predictor import Expansion, Fit, HeldOutScores, LinearPart, Predictor, TrainingFacts
 from .._gram.points import Points
 from .._kernels import dot
-from .._kernels.base import Kernel, Mapped, Product, Scaled, Sum
-from .._kernels.distance import RBF, Chi2, Laplacian, Matern, Periodic, RationalQuadratic
-from .._kernels.dot import Cosine, Linear, MinMax, Polynomial, Tanimoto
-from .._kernels.given import Custom, FeatureMap
-from .._kernels.sequences import GappedKmer, Spectrum, WeightedDegree
-from .._kernels.table import _LearnedKernel, ranks_of
+from .._kernels.base import Kernel
+from .._kernels.table import ranks_of
 from .._tables.column_stats import ColumnStats
 from .._tables.table import TableRows
-
-# Whatever json reads and writes.
-Plain: TypeAlias = Any
-
-_KINDS = (
-    *(Sum, Product, Scaled, Mapped, FeatureMap, Custom, Linear, Polynomial, Cosine, Tanimoto),
-    *(RBF, Laplacian, Chi2, Matern, RationalQuadratic, Periodic, _LearnedKernel),
-    *(MinMax, Spectrum, GappedKmer, WeightedDegree),
-)
-_MAKERS: dict[str, Callable[..., Kernel]] = {kind.__name__.lstrip("_"): kind for kind in _KINDS}
-_FUNCTION = "<function>"
-FORMAT_VERSION = 4
-
-
-def describe(value: object) -> Plain:
-    """Dictionaries, lists and numbers. A function leaves only a mark."""
-    if isinstance(value, Kernel):
-        if type(value) in _KINDS:
-            fields = {name: describe(field) for name, field in value._fields().items()}
-            return fields | {"kind": type(value).__name__.lstrip("_")}
-        if (expanded := value.expand()) is value:
-            raise TypeError(f"{type(value).__name__} is not a kernlogit kernel and cannot be saved")
-        return describe(expanded)
-    if callable(value):
-        return _FUNCTION
-    return list(map(describe, value)) if isinstance(value, tuple) else value
-
-
-def holds_function(kernel: object) -> bool:
-    if isinstance(kernel, Kernel):
-        return any(map(holds_function, kernel.expand()._fields().values()))
-    return any(map(holds_function, kernel)) if isinstance(kernel, tuple) else callable(kernel)
-
-
-def _lost_function(*arrays: Array) -> Array:
-    raise NotImplementedError
-
-
-def rebuild(description: Plain) -> Plain:
-    """The inverse of `describe`, with a placeholder for each function."""
-    if isinstance(description, list):
-        return tuple(map(rebuild, description))
-    if not isinstance(description, dict):
-        return description
-    fields: dict[str, Plain] = {}
-    for name, value in description.items():
-        fields[name] = _lost_function if value == _FUNCTION else rebuild(value)
-    if fields["kind"] == "Mapped":
-        return fields["kernel"].on(fields["features"])
-    return _MAKERS[fields.pop("kind")](**fields)
-
-
-def require_known(version: object, what: str) -> None:
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(
-            f"{what} has format version {version}, but this kernlogit reads up to "
-            f"{FORMAT_VERSION}; upgrade kernlogit"
-        )
+from .predictor import Expansion, Fit, HeldOutScores, LinearPart, Predictor, TrainingFacts
 
 
 def held_centers(predictor: Predictor) -> Matrix | Packed | None:
