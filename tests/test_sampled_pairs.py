@@ -1,6 +1,7 @@
 """Many classes by samples of pairs: the same optimum as Newton's, and Newton's where they fail."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -108,6 +109,24 @@ def test_shuffled_labels_are_handed_on_and_end_at_the_optimum():
 @pytest.mark.parametrize(("n_classes", "C"), [(2, 50), (5, 0.1)])
 def test_it_is_not_tried_where_newton_is_quicker(n_classes, C):
     assert SAMPLED not in fit(*clusters(800, n_classes), C=C).result.stages
+
+
+@pytest.mark.parametrize("n_rounds", [0, 2, 4])
+def test_newton_finishes_from_wherever_it_gives_up(n_rounds):
+    ascend, done = sampled_pairs.PairSample.ascend, []
+
+    def tiring(*given, **options):
+        if len(done) == n_rounds:
+            raise sampled_pairs.GiveUp
+        done.append(ascend(*given, **options))
+        return done[-1]
+
+    X, y = clusters()
+    with mock.patch.object(sampled_pairs.PairSample, "ascend", tiring):
+        model = fit(X, y)
+    assert model.result.stages[0] == SAMPLED != model.result.stages[-1]
+    assert true_gap(model, reference.rbf(X, X, GAMMA), np.eye(5)[y])[0] <= 1.001 * model.gap
+    assert model.converged
 
 
 def test_a_sample_keeps_to_its_memory():

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _STEPS = 34
 # A small table gets more, up to this number: one for every two rows to a column.
 _SMALL_TABLE_STEPS = 20
+# However few the rows. With fewer steps, a wide table leaves most of its columns unjudged.
+_FEWEST_STEPS = 8
 # Batches come from at most this number of rows. More would let the gradient swamp the priors.
 _POOL_ROWS = 5000
 # The same beside a column with a kernel of its own, whose values are all computed first.
@@ -112,11 +114,11 @@ class Adam:
 
 def count_steps(split: Split) -> int:
     n_rows, n_classes = split.evidence.shape
-    steps = _STEPS * math.sqrt(min(n_rows / _POOL_ROWS, 1) * (n_classes - 1))
+    per_class = max(_FEWEST_STEPS, _STEPS * math.sqrt(min(n_rows / _POOL_ROWS, 1)))
     table = split.train.schema
     assert isinstance(table, TableSchema)
     for_small = min(n_rows / len(table.used) / 2, _SMALL_TABLE_STEPS)
-    return math.ceil(max(for_small, steps))
+    return math.ceil(max(for_small, per_class * math.sqrt(n_classes - 1)))
 
 
 class Ascent:

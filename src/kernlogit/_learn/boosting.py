@@ -90,13 +90,22 @@ def tried(trial: TrialFit, seed: int) -> Boosting | None:
         return None
     variance = _own_variance(trial)
     grower = _Grower(ranks_of(trial.learned.main), [split.train.rows, split.held_out.rows])
-    needed = (1 - WORTHWHILE_FRACTION) * trial.nats - _CHANCE_NATS
+    # Trees get no credit for calming scores that are too bold, since C does that.
+    without = min(trial.nats, split.loss.at(_FIT_FACTOR * trial.scores).total)
+    needed = (1 - WORTHWHILE_FRACTION) * without - _CHANCE_NATS
     plain = _search(trial, grower, Growth(0, variance, 1.0), seed)
     helpful = next((found for found in plain if found.nats < needed), None)
     if helpful is None:
         return None
-    shrunk = _search(trial, grower, Growth(0, variance, _FIT_FACTOR), seed)
-    return min(chain([helpful], shrunk), key=lambda found: found.nats)
+    best = helpful
+    # Shrinking would cost any known groups, and no held-out row could show that.
+    if not split.guessed_groups:
+        best = _best(best, _search(trial, grower, Growth(0, variance, _FIT_FACTOR), seed))
+    return _best(helpful, plain) if best is helpful else best
+
+
+def _best(first: Boosting, others: Iterator[Boosting]) -> Boosting:
+    return min(chain([first], others), key=lambda found: found.nats)
 
 
 def _search(trial: TrialFit, grower: _Grower, growth: Growth, seed: int) -> Iterator[Boosting]:

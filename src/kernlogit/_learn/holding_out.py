@@ -44,7 +44,8 @@ class Split(NamedTuple):
     # Ways in which training rows share an effect that new rows will not. Each numbers the rows.
     groups: tuple[Array, ...]
     method: str  # how the rows were held out, and why
-    run_column: int | None  # if its runs were held out unasked, though later rows may repeat them
+    guessed_groups: bool  # whether groups were held out unasked, though later rows may repeat them
+    run_column: int | None  # whose runs those groups are, if any
 
     @property
     def loss(self) -> Loss:
@@ -81,7 +82,7 @@ def hold_out(task: Task, observed: Observations, seed: int) -> Split:
     times = _times(task, observed)
     n_folds = max(splits.DEFAULT_FOLDS, math.ceil(len(sample) / _MOST_HELD_OUT_ROWS))
     n_folds = task.folds if isinstance(task.folds, int) else n_folds
-    is_late = run_column = None
+    is_late = guessed = None
     if times:
         given = groups.values if groups and task.groups is not None else None
         is_late = _latest(times.values, given, n_folds, seed)
@@ -104,7 +105,7 @@ def hold_out(task: Task, observed: Observations, seed: int) -> Split:
         together = groups.values if groups else np.arange(len(sample))
         train, test = splits.stratified(sample, together, n_folds, seed)[-1]
         method = f"whole groups, {groups.words}" if groups else "rows at random"
-        run_column = groups.column if groups else None
+        guessed = groups if task.groups is None else None
     chosen = train
     train, test = splits.with_every_class(sample, train, test)
     factors = np.ones(len(train))
@@ -120,7 +121,8 @@ def hold_out(task: Task, observed: Observations, seed: int) -> Split:
         factors[:, np.newaxis] * observed.evidence[train],
         tuple(each[train] for each in shared if len(np.unique(each)) < len(each)),
         method,
-        run_column,
+        guessed is not None,
+        guessed.column if guessed else None,
     )
 
 

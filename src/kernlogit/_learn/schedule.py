@@ -116,7 +116,7 @@ class Stages:
         # No held-out row can show what the effects of the known groups gain.
         of_groups = ("levels", (first.split.run_column,))
         without = first.learned.with_blocks(x for x in learned.main.blocks if x[:2] == of_groups)
-        if learned.main.blocks != without.main.blocks and trial.nats > first.nats:
+        if learned.main.blocks != without.main.blocks and trial.is_worse_than(first):
             trial = self._on_enough_centers(first, without)
         self.show(f"trial: {trial.described}")
         return trial

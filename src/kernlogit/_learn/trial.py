@@ -26,6 +26,8 @@ from .working_kernel import Learned
 WORTHWHILE_FRACTION = 0.002
 # The gap overstates the error, so this moves a held-out loss in about its third digit.
 _TOL = 0.05
+# A difference in held-out loss under this may be chance.
+_CLEAR_STANDARD_ERRORS = 2.0
 # A loss above this fraction of the best constant's is near chance.
 _NEAR_CHANCE = 0.97
 # The prior's standard deviation for the log of the factor that the scores are too small by.
@@ -83,6 +85,12 @@ class TrialFit:
     def nats(self) -> float:
         """The summed loss of the held-out rows."""
         return float(self.split.loss.by_row(self.scores).sum())
+
+    def is_worse_than(self, other: TrialFit) -> bool:
+        """On the held-out rows. It must be clear if they cannot show what known groups gain."""
+        harms = self.split.loss.by_row(self.scores) - other.split.loss.by_row(other.scores)
+        margin = _CLEAR_STANDARD_ERRORS * np.linalg.norm(harms) if self.split.guessed_groups else 0
+        return bool(harms.sum() > margin)
 
     @property
     def described(self) -> str:
