@@ -10,6 +10,7 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import CompileError, LinkError
 
 NATIVE = Path("src/kernlogit/_native")
@@ -57,6 +58,14 @@ def extensions():
         )
         for name in [*names, "dense", "sparse", "splines", "trees", "warps", "cpu"]
     ]
+
+
+class BuildModules(build_py):
+    def run(self):
+        # A package that an earlier build left there would hide a module of the same name.
+        for earlier in Path(self.build_lib, "kernlogit").rglob("*.py"):
+            earlier.unlink()
+        super().run()
 
 
 class BuildExtensions(build_ext):
@@ -108,7 +117,7 @@ class BuildExtensions(build_ext):
 
 
 setup(
-    cmdclass={"build_ext": BuildExtensions},
+    cmdclass={"build_py": BuildModules, "build_ext": BuildExtensions},
     ext_modules=cythonize(
         extensions(),
         build_dir="build/cython-checked" if SANITIZE else "build/cython",
