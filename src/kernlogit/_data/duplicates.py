@@ -15,7 +15,7 @@ from scipy import sparse
 from .._base.types import Array
 from .dataset import Dataset
 from .labels import Labels
-from .rows import Rows
+from .rows import Rows, has_fractions
 from .schema import ObjectRows
 
 # Up to this number of different rows cannot be learned from one another.
@@ -57,7 +57,7 @@ def find(rows: Rows, labels: Labels, weights: Array) -> Duplicates:
     first = np.unique(distinct, return_index=True)[1]
     n_rows = len(rows)
     once_each = np.diff(np.sort(distinct * len(labels.classes) + labels.hard())).all()
-    counts = weights if once_each and (weights % 1 == 0).all() else np.ones(n_rows)
+    counts = weights if once_each and not has_fractions(weights) else np.ones(n_rows)
     few = len(first) <= _FEW_DISTINCT_ROWS and counts.sum() >= _LEAST_MEAN_REPEATS * len(first)
     if few or (len(first) < n_rows and are_crowded(rows[first])):
         if not few and (originals := _originals(distinct, labels)) is not None:

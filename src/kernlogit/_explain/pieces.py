@@ -17,7 +17,7 @@ import numpy as np
 from .._base import slices
 from .._base.types import TINY, Array
 from .._data.column import Column
-from .._data.rows import Rows
+from .._data.rows import Rows, has_fractions
 from .._data.schema import ObjectRows
 from .._features.sparse_blocks import ID_BITS
 from .._features.tfidf import LETTER_LENGTHS
@@ -99,7 +99,7 @@ def _letters(text: str, usual: Array) -> Pieces:
 
 def _entries(vector: Array, usual: Array) -> Pieces:
     """The bits or counts that are set; or of any other vector, each entry against its mean."""
-    are_counts = usual.min() >= 0 and not (usual.astype(float) % 1).any()
+    are_counts = usual.min() >= 0 and not has_fractions(usual.astype(float))
     neutral = np.zeros(len(vector)) if are_counts else usual.mean(axis=0)
     places = np.flatnonzero(vector != neutral)
     changed = (np.where(np.arange(len(vector)) == place, neutral, vector) for place in places)

@@ -121,23 +121,23 @@ class DesignMatrix:
 
     source: SparseBlocks
     n_rows: int
-    pieces: Sequence[tuple[slice, slice, Piece]]  # with the rows and the features of each
+    pieces: Sequence[tuple[slice, Piece]]  # with the features of each
     ids: Array
     scales: Array  # the root of each feature's amplitude
 
     def times(self, coef: Array) -> Array:
         out = np.zeros((self.n_rows, coef.shape[1]))
         scaled = np.multiply(coef, self.scales[:, np.newaxis], order="C")
-        for rows, features, piece in self.pieces:
-            _add_product(piece.matrix, scaled[features], out[rows])
+        for features, piece in self.pieces:
+            _add_product(piece.matrix, scaled[features], out[piece.rows])
         return out
 
     def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
         """F' V; or the same with each entry of F squared."""
         out = np.zeros((len(self.ids), V.shape[1]))
         V = np.ascontiguousarray(V)
-        for rows, features, piece in self.pieces:
-            _add_product(piece.transposed, V[rows], out[features], squared)
+        for features, piece in self.pieces:
+            _add_product(piece.transposed, V[piece.rows], out[features], squared)
         out *= (np.square(self.scales) if squared else self.scales)[:, np.newaxis]
         return out
 
@@ -148,14 +148,14 @@ class DesignMatrix:
 
     @property
     def n_bytes(self) -> int:
-        return sum(16 * piece.matrix.nnz + 4 * piece.matrix.shape[1] for *_, piece in self.pieces)
+        return sum(16 * piece.matrix.nnz + 4 * piece.matrix.shape[1] for _, piece in self.pieces)
 
     def with_amplitudes(self, amplitudes: Array) -> DesignMatrix:
         return replace(self, scales=np.sqrt(amplitudes)[self.blocks])
 
     def of_columns(self, columns: tuple[int, ...]) -> DesignMatrix:
         """Without the terms of any other text."""
-        kept = [each for each in self.pieces if each[2].text_column in (None, *columns)]
+        kept = [each for each in self.pieces if each[1].text_column in (None, *columns)]
         return replace(self, pieces=kept)
 
     def aligned(self, ids: Array, coef: Array) -> Array:
@@ -228,7 +228,7 @@ class SparseBlocks(Map):
         for sections in self._of_levels, self._of_texts, self._of_trees, self._of_ramps:
             for own_ids, own_pieces in sections(rows):
                 features = slice(len(ids), len(ids) + len(own_ids))
-                pieces += [(piece.rows, features, piece) for piece in own_pieces]
+                pieces += [(features, piece) for piece in own_pieces]
                 ids = np.append(ids, own_ids)
         design = DesignMatrix(self, len(rows), pieces, ids, np.zeros(0))
         return design.with_amplitudes(np.array([each.amplitude for each in self.blocks]))
@@ -290,9 +290,9 @@ def _text_features(
 
 
 def _triples(design: DesignMatrix) -> Iterator[tuple[Array, Array, Array]]:
-    for rows, features, piece in design.pieces:
+    for features, piece in design.pieces:
         entries = piece.matrix.tocoo()
-        yield entries.data, entries.row + rows.start, entries.col + features.start
+        yield entries.data, entries.row + piece.rows.start, entries.col + features.start
 
 
 def _level_features(blocks: Sequence[SparseBlock], values: Array) -> tuple[Array, sparse.csr_array]:

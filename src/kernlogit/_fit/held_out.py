@@ -178,13 +178,18 @@ class Folds(Scorer):
         return Score(float(sum(part.losses.sum() for part in parts) / weight), tuple(parts))
 
 
+def is_beyond_chance(differences: Array, n_standard_errors: float) -> bool:
+    """Whether the rows' differences between two losses sum to more than chance would give."""
+    return bool(differences.sum() > n_standard_errors * np.linalg.norm(differences))
+
+
 def _hopeless(parts: list[HeldOut], best: Score) -> float | None:
     """The ratio of the losses so far to the best trial's, if that is beyond chance."""
     own, rival = (
         np.concatenate([part.losses for part in side[: len(parts)]])
         for side in (parts, best.held_out)
     )
-    beyond_chance = (own - rival).sum() > _HOPELESS_STANDARD_ERRORS * np.linalg.norm(own - rival)
+    beyond_chance = is_beyond_chance(own - rival, _HOPELESS_STANDARD_ERRORS)
     return float(own.sum() / rival.sum()) if beyond_chance and rival.any() else None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from .._base.types import TINY, Array
-from .._data.rows import SAMPLED_ROWS, spread
+from .._data.rows import SAMPLED_ROWS, has_fractions, spread
 from .._features.embedding import DAY, YEAR, Embedding, Feature
 from .._features.sparse_blocks import SparseBlock
 from .._kernels.base import Kernel
@@ -224,7 +224,7 @@ def _defaults(rows: TableRows, place: int) -> Iterator[Kernel]:
             yield WeightedDegree(3, alphabet=kind.alphabet, length=usual)
     elif isinstance(kind, Vector):
         cells = rows.pools[place].cells
-        if cells.min() >= 0 and (cells.dtype.kind != "f" or not (cells % 1).any()):
+        if cells.min() >= 0 and (cells.dtype.kind != "f" or not has_fractions(cells)):
             yield Tanimoto() if cells.max() <= 1 else MinMax()
         else:
             sample = cells[:: len(cells) // SAMPLED_ROWS + 1]

@@ -12,6 +12,7 @@ from .._base.losses import Loss
 from .._base.types import TINY, Array
 from .._data.dataset import WeightedSample
 from .._data.rows import has_fractions, spread
+from .._fit.held_out import is_beyond_chance
 from .._fit.shuffling import partners, shuffled_scores
 from .._tables.column_types import Category, ColumnType, Number
 from .._tables.column_types.categories import MISSING, UNSEEN
@@ -145,4 +146,4 @@ def _shuffling_harms(trial: TrialFit, column: int, common: Array) -> bool:
     cells[:, column] = cells[partners(len(rows)), column]
     shuffled = trial.function.rough_scores(held_out.rows.holding(cells))
     harms = loss.by_row(shuffled) - loss.by_row(trial.scores[rows])
-    return bool(harms.sum() > -ndtri(SIGNIFICANCE) * np.linalg.norm(harms))
+    return is_beyond_chance(harms, -ndtri(SIGNIFICANCE))

@@ -14,7 +14,7 @@ from .._base.types import TINY, Array
 from .._data import splits
 from .._data.dataset import Dataset
 from .._data.rows import Rows
-from .._fit.held_out import Folds, minimise
+from .._fit.held_out import Folds, is_beyond_chance, minimise
 from .._fit.options import Options
 from .._fit.predictor import Expansion
 from .._fit.train import train
@@ -89,8 +89,7 @@ class TrialFit:
     def is_worse_than(self, other: TrialFit) -> bool:
         """On the held-out rows. It must be clear if they cannot show what known groups gain."""
         harms = self.split.loss.by_row(self.scores) - other.split.loss.by_row(other.scores)
-        margin = _CLEAR_STANDARD_ERRORS * np.linalg.norm(harms) if self.split.guessed_groups else 0
-        return bool(harms.sum() > margin)
+        return is_beyond_chance(harms, _CLEAR_STANDARD_ERRORS if self.split.guessed_groups else 0)
 
     @property
     def described(self) -> str:
